@@ -1,0 +1,1 @@
+//! Tenants, numbers, wallets and their records.

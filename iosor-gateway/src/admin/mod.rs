@@ -1,0 +1,5 @@
+//! The admin API.
+
+pub mod accounts;
+pub mod deliveries;
+pub mod export;

@@ -1,0 +1,1 @@
+//! Carries messages and events to tenants, and forwarded requests to applications.

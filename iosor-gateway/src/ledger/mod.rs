@@ -1,0 +1,1 @@
+//! The ledger: tenants, numbers, inbox, wallets and deliveries.

@@ -1,0 +1,1 @@
+//! Which tenant and class a recipient has, answered from memory.
