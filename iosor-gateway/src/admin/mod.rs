@@ -3,3 +3,4 @@
 pub mod accounts;
 pub mod deliveries;
 pub mod export;
+pub mod xdp;

@@ -1,0 +1,1 @@
+//! What the suites share: load generators, CPU accounting, rounds and tables.

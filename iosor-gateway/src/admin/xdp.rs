@@ -1,0 +1,1 @@
+//! The kernel guard in the admin API.

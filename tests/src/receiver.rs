@@ -1,0 +1,1 @@
+//! A loopback stand-in for a tenant or application that iosor delivers to.
