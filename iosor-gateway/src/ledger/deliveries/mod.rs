@@ -1,0 +1,3 @@
+//! Endpoints and deliveries.
+
+pub(crate) const SCHEMA: &str = "";

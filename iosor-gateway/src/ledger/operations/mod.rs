@@ -1,0 +1,3 @@
+//! Sessions and saved limits.
+
+pub(crate) const SCHEMA: &str = "";

@@ -1,0 +1,90 @@
+//! The `[ledger]` and `[billing]` settings.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::secret::Secret;
+
+/// USD 1 billion. Far below the integers' limit, and exact in any JSON reader.
+pub const MAX_MICROS: i64 = 1_000_000_000_000_000;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LedgerSettings {
+    /// A secret, because a database's URL can hold a password.
+    pub url: Option<Secret>,
+    /// Text and numbers are erased this long after they arrived. Absent: never.
+    #[serde(with = "humantime_serde")]
+    pub retention: Option<Duration>,
+}
+
+impl LedgerSettings {
+    pub fn mistakes(&self) -> Vec<String> {
+        let mut mistakes = Vec::from_iter(self.sqlite_path(Path::new("")).err());
+        if self.retention.is_some_and(|retention| retention.is_zero()) {
+            mistakes.push("ledger.retention must be above zero; leave it out to keep all".into());
+        }
+        mistakes
+    }
+
+    pub fn sqlite_path(&self, data_dir: &Path) -> Result<PathBuf, String> {
+        let Some(url) = &self.url else { return Ok(data_dir.join("ledger.sqlite")) };
+        match url.expose().strip_prefix("sqlite://") {
+            Some(path) if path.starts_with('/') && !path.ends_with('/') => Ok(path.into()),
+            _ => Err("ledger.url must be sqlite:///FILE, with an absolute path, or be left out: \
+                      no other database is supported"
+                .into()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct BillingSettings {
+    /// A tenant is active once its credits reach this.
+    pub activation_floor_micros: i64,
+    /// For tenants that have none of their own, as are the next two.
+    pub price_micros: i64,
+    pub monthly_limit_micros: i64,
+    pub low_balance_micros: i64,
+    /// The share of the monthly limit at which a tenant is warned.
+    pub limit_warning_percent: u8,
+    /// How long after a release no other tenant's allocation of that number may begin.
+    #[serde(with = "humantime_serde")]
+    pub quarantine: Duration,
+}
+
+impl Default for BillingSettings {
+    fn default() -> Self {
+        Self {
+            activation_floor_micros: 20_000_000,
+            price_micros: 7_500,
+            monthly_limit_micros: 1_000_000_000,
+            low_balance_micros: 5_000_000,
+            limit_warning_percent: 80,
+            quarantine: Duration::from_hours(7 * 24),
+        }
+    }
+}
+
+impl BillingSettings {
+    pub fn mistakes(&self) -> Vec<String> {
+        let amounts = [
+            ("activation_floor_micros", self.activation_floor_micros),
+            ("price_micros", self.price_micros),
+            ("monthly_limit_micros", self.monthly_limit_micros),
+            ("low_balance_micros", self.low_balance_micros),
+        ];
+        let mut mistakes: Vec<_> = amounts
+            .iter()
+            .filter(|(_, micros)| !(0..=MAX_MICROS).contains(micros))
+            .map(|(name, _)| format!("billing.{name} must be from 0 to {MAX_MICROS}"))
+            .collect();
+        if !(1..=100).contains(&self.limit_warning_percent) {
+            mistakes.push("billing.limit_warning_percent must be from 1 to 100".into());
+        }
+        mistakes
+    }
+}
