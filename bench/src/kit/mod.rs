@@ -1,1 +1,7 @@
-//! What the suites share: load generators, CPU accounting, rounds and tables.
+//! What the benchmarks share: load, measurement and reporting.
+
+pub mod load;
+pub mod process;
+pub mod rounds;
+pub mod table;
+pub mod wrk;

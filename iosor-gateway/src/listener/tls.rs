@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use rustls::ServerConfig;
-use rustls::crypto::ring;
+use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
@@ -51,7 +51,7 @@ pub struct Tls {
 impl Tls {
     pub fn load(files: &TlsSettings) -> Result<Self, TlsError> {
         let current = Arc::new(Current(ArcSwap::from_pointee(read_pair(files)?)));
-        let mut config = ServerConfig::builder_with_provider(ring::default_provider().into())
+        let mut config = ServerConfig::builder_with_provider(crypto().into())
             .with_safe_default_protocol_versions()
             .map_err(TlsError::Unusable)?
             .with_no_client_auth()
@@ -91,6 +91,11 @@ impl Tls {
     }
 }
 
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far lighter to build")]
+fn crypto() -> CryptoProvider {
+    ring::default_provider()
+}
+
 /// Parser errors are left out of the message, since they can quote the key.
 fn read_pair(files: &TlsSettings) -> Result<CertifiedKey, TlsError> {
     let read = |path: &Path| std::fs::read(path).map_err(|e| TlsError::Unreadable(path.into(), e));
@@ -101,5 +106,5 @@ fn read_pair(files: &TlsSettings) -> Result<CertifiedKey, TlsError> {
         .ok_or_else(|| TlsError::NoCertificate(files.certificate.clone()))?;
     let key = PrivateKeyDer::from_pem_slice(&read(&files.key)?)
         .map_err(|_| TlsError::NoKey(files.key.clone()))?;
-    CertifiedKey::from_der(chain, key, &ring::default_provider()).map_err(TlsError::Unusable)
+    CertifiedKey::from_der(chain, key, &crypto()).map_err(TlsError::Unusable)
 }
