@@ -3,9 +3,11 @@
 pub mod db;
 pub mod deliveries;
 mod error;
+pub mod messages;
 pub mod operations;
 mod schema;
 mod settings;
+pub mod tenants;
 
 use std::path::Path;
 use std::sync::Arc;

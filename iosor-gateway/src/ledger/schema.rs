@@ -1,7 +1,7 @@
 //! Creates the tables, or checks that this version can read them.
 
 use super::db::{Tx, params};
-use super::{LedgerError, Result, deliveries, operations};
+use super::{LedgerError, Result, deliveries, messages, operations, tenants};
 
 const FORMAT: i64 = 1;
 
@@ -9,7 +9,8 @@ const IDENTITY: &str =
     "CREATE TABLE IF NOT EXISTS ledger (format INTEGER NOT NULL, id TEXT NOT NULL) STRICT;";
 const COUNTERS: &str =
     "CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) STRICT, WITHOUT ROWID;";
-const PIECES: &[&str] = &[COUNTERS, deliveries::SCHEMA, operations::SCHEMA];
+const PIECES: &[&str] =
+    &[COUNTERS, tenants::SCHEMA, messages::SCHEMA, deliveries::SCHEMA, operations::SCHEMA];
 
 /// Returns the ledger's id.
 pub fn prepare(tx: &mut Tx<'_>) -> Result<String> {

@@ -8,7 +8,7 @@ pub(super) mod sqlite;
 mod value;
 
 pub use value::{FromRow, FromValue, Record, Row, ToValue, Value};
-pub(crate) use value::{params, record};
+pub(crate) use value::{names, params, record};
 
 use super::{LedgerError, Result};
 

@@ -27,6 +27,7 @@ const WRITER_PRAGMAS: &str = "
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
+    PRAGMA temp_store = MEMORY;
     PRAGMA secure_delete = ON;
     PRAGMA cache_size = -32768;
     PRAGMA wal_autocheckpoint = 8192;
@@ -98,7 +99,6 @@ fn connect(path: &Path, access: Access) -> rusqlite::Result<Connection> {
     connection.set_prepared_statement_cache_capacity(256);
     // Otherwise SQLite plans some statements again for every new parameter value.
     connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-    connection.execute_batch("PRAGMA temp_store = MEMORY")?;
     connection.execute_batch(match access {
         Access::Read => READER_PRAGMAS,
         Access::Write => WRITER_PRAGMAS,

@@ -85,13 +85,54 @@ from_value! {
     u32: Integer(integer) => integer.try_into().ok();
     u16: Integer(integer) => integer.try_into().ok();
     bool: Integer(integer) => Some(integer != 0);
-    String: Text(text) => Some(text.into());
     Arc<str>: Text(text) => Some(text.into());
     Vec<u8>: Blob(bytes) => Some(bytes.into());
     Key: Blob(bytes) => bytes.try_into().ok().map(Key);
     Time: Integer(millis) => Some(Time::from_millis(millis));
     Class: Integer(rank) => Class::ALL.get(usize::try_from(rank).ok()?).copied();
 }
+
+impl FromValue for String {
+    fn from_value(value: Value<'_>) -> Option<Self> {
+        match value {
+            Value::Text(text) => Some(text.into()),
+            Value::Blob(bytes) => str::from_utf8(bytes).ok().map(Self::from),
+            Value::Null | Value::Integer(_) => None,
+        }
+    }
+}
+
+/// Declares an enum that has one name for each variant, in the database and in the API.
+macro_rules! names {
+    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        pub enum $name { $($(#[$doc])* #[serde(rename = $text)] $variant,)+ }
+
+        impl $name {
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $text,)+ }
+            }
+        }
+
+        impl $crate::ledger::db::ToValue for $name {
+            fn to_value(&self) -> $crate::ledger::db::Value<'_> {
+                $crate::ledger::db::Value::Text(self.name())
+            }
+        }
+
+        impl $crate::ledger::db::FromValue for $name {
+            fn from_value(value: $crate::ledger::db::Value<'_>) -> Option<Self> {
+                match value {
+                    $($crate::ledger::db::Value::Text($text) => Some(Self::$variant),)+
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+pub(crate) use names;
 
 impl<T: FromValue> FromValue for Option<T> {
     fn from_value(value: Value<'_>) -> Option<Self> {
