@@ -33,6 +33,7 @@ const BETWEEN_REQUESTS: [Phase; 4] =
 // Estimates, checked against the process's memory by the `connections` benchmark.
 const SOCKET_BYTES: usize = 2 << 10;
 const OPEN_REQUEST_BYTES: usize = 4 << 10;
+const HTTP2_HEADER_BYTES: usize = 64 << 10;
 
 /// Calls the sweeper early when connections take memory quickly.
 #[derive(Default)]
@@ -113,8 +114,14 @@ impl Activity {
     }
 
     pub fn note_read(&self, bytes: usize) {
-        // HTTP/2 has pings and settings between requests, which begin no header.
-        if bytes == 0 || self.is_multiplexed() {
+        if bytes == 0 {
+            return;
+        }
+        // In HTTP/2 a ping starts no deadline, but any of a stranger's bytes may be a header.
+        if self.is_multiplexed() {
+            if !self.is_authenticated() && self.header_bytes.load(Relaxed) < HTTP2_HEADER_BYTES {
+                self.add_header_bytes(bytes);
+            }
             return;
         }
         match self.phase() {
@@ -122,12 +129,14 @@ impl Activity {
                 self.wait_for(Phase::Header);
                 self.header_bytes.store(bytes, Relaxed);
             }
-            Phase::Handshake | Phase::Header => {
-                self.header_bytes.fetch_add(bytes, Relaxed);
-                self.growth.add(bytes);
-            }
+            Phase::Handshake | Phase::Header => self.add_header_bytes(bytes),
             Phase::Body | Phase::Work | Phase::Send => {}
         }
+    }
+
+    fn add_header_bytes(&self, bytes: usize) {
+        self.header_bytes.fetch_add(bytes, Relaxed);
+        self.growth.add(bytes);
     }
 
     pub fn note_write(&self, blocked: bool) {
@@ -163,6 +172,7 @@ impl Activity {
 
     pub fn mark_authenticated(&self) {
         self.authenticated.store(true, Relaxed);
+        self.header_bytes.store(0, Relaxed);
     }
 
     pub fn is_authenticated(&self) -> bool {
