@@ -1,5 +1,6 @@
 //! The encodings and signatures that providers share.
 
+pub mod charset;
 pub mod fields;
 pub mod form;
 pub mod json;
