@@ -11,6 +11,8 @@ pub mod leases;
 pub mod pending;
 pub mod results;
 pub mod secrets;
+#[cfg(test)]
+mod tests;
 
 pub use endpoints::{set_tenant_endpoint, tenant_endpoint_url};
 pub use enqueue::{
