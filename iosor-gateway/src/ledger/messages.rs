@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::Result;
 use super::db::{Record, ToValue, Tx, Value, names, params, record};
-use super::{LedgerError, Result};
 use crate::message::{Body, Charset, Class, Key, Sms, Time, Work};
 
 pub(super) const SCHEMA: &str = "
@@ -241,28 +241,22 @@ pub fn load(tx: &mut Tx<'_>, seqs: &[i64]) -> Result<Vec<Message>> {
     tx.all_of(&select("seq = ?1"), seqs)
 }
 
-pub(super) fn load_one(tx: &mut Tx<'_>, seq: i64) -> Result<Message> {
-    let message = load(tx, &[seq])?.pop();
-    message.ok_or_else(|| LedgerError::failed(format_args!("message {seq} is missing")))
-}
-
 pub(super) fn select(condition: &str) -> String {
     format!("SELECT {} FROM messages WHERE {condition}", Message::COLUMNS)
 }
 
 pub(super) fn insert(tx: &mut Tx<'_>, messages: &[Message]) -> Result<()> {
-    let mut names = Message::COLUMNS.split(',').map(str::trim);
-    let columns = std::array::from_fn(|_| names.next().unwrap_or_default());
-    tx.insert("messages", columns, messages.iter().map(Message::values))
+    tx.insert("messages", Message::names(), messages.iter().map(Message::values))
 }
 
 /// Stores what routing and billing decide.
 pub(super) fn update(tx: &mut Tx<'_>, message: &Message) -> Result<()> {
-    let Message { seq, tenant, state, class, keyword, debit, .. } = message;
+    let Message { seq, tenant, state, class, keyword, opt_out, debit, .. } = message;
     tx.execute(
-        "UPDATE messages SET tenant = ?2, state = ?3, class = ?4, keyword = ?5, debit = ?6
+        "UPDATE messages
+         SET tenant = ?2, state = ?3, class = ?4, keyword = ?5, opt_out = ?6, debit = ?7
          WHERE seq = ?1",
-        params![seq, tenant, state, class, keyword, debit],
+        params![seq, tenant, state, class, keyword, opt_out, debit],
     )?;
     Ok(())
 }

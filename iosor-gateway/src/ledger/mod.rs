@@ -1,26 +1,41 @@
 //! The ledger: tenants, numbers, inbox, wallets and deliveries.
 
+mod audit;
+#[cfg(test)]
+mod conformance;
 pub mod db;
 pub mod deliveries;
+mod erasure;
 mod error;
+pub mod exports;
+pub mod inbox;
+mod keys;
+mod maintenance;
 pub mod messages;
+pub mod numbers;
 pub mod operations;
 mod schema;
 mod settings;
+mod settle;
 pub mod tenants;
+pub mod wallet;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use tokio::sync::Notify;
 
+pub use audit::AuditReport;
 use db::pool::Pool;
 use db::sqlite::Sqlite;
 use db::{Access, Database, Tx, transact};
 pub use error::{LedgerError, Result};
 pub use settings::{BillingSettings, LedgerSettings, MAX_MICROS};
+pub use settle::{Retried, SetAside, Settled};
 
 const READERS: usize = 4;
+/// The most rows that one transaction releases, routes or erases, so that no other waits long.
+const STEP_ROWS: i64 = 1000;
 
 #[derive(Clone)]
 pub struct Ledger(Arc<Shared>);

@@ -1,7 +1,10 @@
 //! Creates the tables, or checks that this version can read them.
 
 use super::db::{Tx, params};
-use super::{LedgerError, Result, deliveries, messages, operations, tenants};
+use super::{
+    LedgerError, Result, deliveries, inbox, keys, messages, numbers, operations, settle, tenants,
+    wallet,
+};
 
 const FORMAT: i64 = 1;
 
@@ -9,8 +12,19 @@ const IDENTITY: &str =
     "CREATE TABLE IF NOT EXISTS ledger (format INTEGER NOT NULL, id TEXT NOT NULL) STRICT;";
 const COUNTERS: &str =
     "CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) STRICT, WITHOUT ROWID;";
-const PIECES: &[&str] =
-    &[COUNTERS, tenants::SCHEMA, messages::SCHEMA, deliveries::SCHEMA, operations::SCHEMA];
+const PIECES: &[&str] = &[
+    COUNTERS,
+    tenants::SCHEMA,
+    numbers::SCHEMA,
+    wallet::SCHEMA,
+    messages::SCHEMA,
+    keys::SCHEMA,
+    settle::PARTS_SCHEMA,
+    settle::SET_ASIDE_SCHEMA,
+    inbox::SCHEMA,
+    deliveries::SCHEMA,
+    operations::SCHEMA,
+];
 
 /// Returns the ledger's id.
 pub fn prepare(tx: &mut Tx<'_>) -> Result<String> {
@@ -23,6 +37,7 @@ pub fn prepare(tx: &mut Tx<'_>) -> Result<String> {
         ))),
         None => {
             PIECES.iter().try_for_each(|piece| tx.define(piece))?;
+            keys::prepare(tx)?;
             let id = hex::encode(rand::random::<[u8; 16]>());
             tx.execute("INSERT INTO ledger (format, id) VALUES (?1, ?2)", params![FORMAT, id])?;
             Ok(id)

@@ -10,7 +10,7 @@ use crate::secret::Secret;
 /// USD 1 billion. Far below the integers' limit, and exact in any JSON reader.
 pub const MAX_MICROS: i64 = 1_000_000_000_000_000;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LedgerSettings {
     /// A secret, because a database's URL can hold a password.
@@ -18,6 +18,15 @@ pub struct LedgerSettings {
     /// Text and numbers are erased this long after they arrived. Absent: never.
     #[serde(with = "humantime_serde")]
     pub retention: Option<Duration>,
+    /// How far apart in time two parts of one long message may be.
+    #[serde(with = "humantime_serde")]
+    pub join_window: Duration,
+}
+
+impl Default for LedgerSettings {
+    fn default() -> Self {
+        Self { url: None, retention: None, join_window: Duration::from_hours(24) }
+    }
 }
 
 impl LedgerSettings {
@@ -25,6 +34,9 @@ impl LedgerSettings {
         let mut mistakes = Vec::from_iter(self.sqlite_path(Path::new("")).err());
         if self.retention.is_some_and(|retention| retention.is_zero()) {
             mistakes.push("ledger.retention must be above zero; leave it out to keep all".into());
+        }
+        if self.join_window.is_zero() {
+            mistakes.push("ledger.join_window must be above zero".into());
         }
         mistakes
     }

@@ -211,4 +211,10 @@ pub(crate) use record;
 pub trait Record: FromRow {
     /// The field names, with commas between.
     const COLUMNS: &str;
+
+    /// The field names, for [`Tx::insert`](super::Tx::insert).
+    fn names<const N: usize>() -> [&'static str; N] {
+        let names: Vec<_> = Self::COLUMNS.split(',').map(str::trim).collect();
+        names.try_into().expect("a value for each field")
+    }
 }
