@@ -25,7 +25,7 @@ use socket2::{Domain, Socket, Type};
 use tower::ServiceExt;
 
 pub use self::peer::{Peer, peer_key};
-pub use self::server::Server;
+pub use self::server::{Server, raise_open_file_limit};
 pub use self::settings::{ListenSettings, TlsSettings};
 pub use self::tls::TlsError;
 

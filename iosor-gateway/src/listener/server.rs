@@ -141,10 +141,15 @@ async fn tend(table: &mut Table, sweeps: &mut Interval, growth: &Growth) {
     }
 }
 
+/// Raises the process's soft limit on open files to the hard one, and returns the limit in force.
+pub fn raise_open_file_limit() -> u64 {
+    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return u64::MAX };
+    setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard)
+}
+
 /// How many of the `wanted` connections leave the rest of the process enough descriptors.
 fn fit_open_file_limit(wanted: usize) -> usize {
-    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return wanted };
-    let files = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard);
+    let files = raise_open_file_limit();
     let possible = usize::try_from(files - RESERVED_FILES.min(files / 4)).unwrap_or(usize::MAX);
     if possible < wanted {
         tracing::info!(files, "the open-file limit lowers listen.max_connections to {possible}");
