@@ -1,5 +1,6 @@
 //! What a message is, whoever sent it and wherever it is stored.
 
+mod charset;
 mod key;
 pub mod keyword;
 pub mod number;
