@@ -12,6 +12,8 @@ mod request;
 mod settings;
 mod setup;
 mod source;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 pub use error::{CannotCompose, ParseError, Rejection};
