@@ -176,7 +176,11 @@ impl Plan {
         let in_doubt = digits.len() >= MIN_BARE_INTERNATIONAL_DIGITS
             && (abroad || with_own_code.is_some_and(|rest| self.lengths.allow(rest)));
         let mut mobiles = self.regions.iter().filter_map(|region| region.descriptors().mobile());
-        !in_doubt || mobiles.any(|mobile| mobile.is_match(digits))
+        !in_doubt
+            || mobiles.any(|mobile| {
+                // `is_match` would be content with a prefix.
+                mobile.national_number().find(digits).is_some_and(|found| found.as_str() == digits)
+            })
     }
 
     /// For carrier codes, and the countries where a leading zero is part of the number.

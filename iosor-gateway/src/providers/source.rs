@@ -92,7 +92,12 @@ impl Source {
         self.provider_name
     }
 
-    /// The first one, without a query.
+    /// As they are signed: without user, query or fragment.
+    pub fn public_urls(&self) -> &[String] {
+        &self.public_urls
+    }
+
+    /// The one that composed requests are signed for.
     pub fn public_url(&self) -> Option<&str> {
         self.public_urls.first().map(String::as_str)
     }

@@ -116,7 +116,11 @@ impl Provider for Plivo {
 
 /// What V3 puts between the URL and the nonce.
 fn signed_fields(query: &Form, body: &Form) -> Vec<u8> {
-    let (query_pairs, body_pairs) = (query.sorted(), body.sorted());
+    // Of a name that repeats in the query, only the first value is signed, or read.
+    let mut query_pairs: Vec<_> = query.pairs().collect();
+    query_pairs.sort_by_key(|(name, _)| *name);
+    query_pairs.dedup_by_key(|(name, _)| *name);
+    let body_pairs = body.sorted();
     let mut signed = Vec::with_capacity(2 * query.size_bytes() + body.size_bytes() + 3);
     for (name, value) in &query_pairs {
         signed.push(if signed.is_empty() { b'?' } else { b'&' });

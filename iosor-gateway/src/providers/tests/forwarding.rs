@@ -59,7 +59,8 @@ fn a_signature_that_expires_is_renewed_for_forwarding() {
 fn vonage_is_signed_again_only_once_it_is_old() {
     let source = signed("vonage-sms");
     let fields = "msisdn=1&to=2&messageId=3&text=a";
-    for mut raw in [get(fields), post(fields), post(json!({"msisdn": "1", "to": "2", "text": "a"}))] {
+    for mut raw in [get(fields), post(fields), post(json!({"msisdn": "1", "to": "2", "text": "a"}))]
+    {
         source.sign(&mut raw, NOW).unwrap();
         let first = raw.clone();
         source.refresh(&mut raw, NOW + Duration::from_secs(5));

@@ -49,7 +49,8 @@ fn a_batch_may_have_a_thousand_items() {
 #[test]
 fn json_may_be_64_levels_deep_and_brackets_in_text_do_not_count() {
     let nested = |depth: usize| {
-        let (open, close, text) = ("[".repeat(depth - 1), "]".repeat(depth - 1), "\\\"[{".repeat(99));
+        let (open, close, text) =
+            ("[".repeat(depth - 1), "]".repeat(depth - 1), "\\\"[{".repeat(99));
         post(format!(r#"{{"from":"1","to":"2","text":"{text}","extra":{open}{close}}}"#))
     };
     assert_eq!(messages(&open("generic"), &nested(64)).len(), 1);

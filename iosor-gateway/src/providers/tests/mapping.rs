@@ -6,7 +6,9 @@ fn mapped(mapping: Value) -> Source {
 
 #[test]
 fn one_mapping_reads_a_form_a_query_and_json() {
-    let source = mapped(json!({"id": "sms.id", "from": "src", "to": "dst", "text": "msg", "timestamp": "at"}));
+    let source = mapped(
+        json!({"id": "sms.id", "from": "src", "to": "dst", "text": "msg", "timestamp": "at"}),
+    );
     let form = "sms.id=m-1&src=12025550143&dst=%2B12025550100&msg=a+b&at=1798804800";
     let json = json!({"sms": {"id": "m-1"}, "src": 12025550143_u64, "dst": "+12025550100", "msg": "a b", "at": NOW});
     for raw in [post(form), get(form), post(json)] {

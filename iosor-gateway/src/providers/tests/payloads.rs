@@ -22,9 +22,8 @@ fn jasmin_reads_each_data_coding_as_a_byte_or_a_number() {
 
 #[test]
 fn a_user_data_header_gives_the_place_in_a_long_message() {
-    let part = |reference: &str, index, total| {
-        Some(Part { reference: reference.into(), index, total })
-    };
+    let part =
+        |reference: &str, index, total| Some(Part { reference: reference.into(), index, total });
     for (udh, expected) in [
         ("%05%00%03%14%03%02", part("20", 2, 3)),
         ("%0C%05%04%0B%84%23%F0%08%04%01%00%02%01", part("256", 1, 2)),
@@ -49,7 +48,8 @@ fn half_a_surrogate_pair_in_json_is_kept_for_joining() {
 
 #[test]
 fn an_id_that_is_a_long_number_keeps_every_digit() {
-    let raw = post(r#"{"id":123456789012345678901234567891,"from":12025550143,"to":"2","text":""}"#);
+    let raw =
+        post(r#"{"id":123456789012345678901234567891,"from":12025550143,"to":"2","text":""}"#);
     let sms = message(&open("generic"), &raw);
     assert_eq!(sms.id.as_deref(), Some("123456789012345678901234567891"));
     assert_eq!(sms.from, "+12025550143");
@@ -90,7 +90,11 @@ fn each_providers_other_shapes_of_message_are_read() {
         ("vonage-messages", post(vonage), 1),
         ("sinch", post(sinch), 0),
         ("messagebird", get("mid=1&originator=2&shortcode=3&message=a"), 0),
-        ("plivo", get("MessageUUID=1&From=2&To=3&Type=mms&Body=a&Media1=x&Media2=y&MediaCount=2"), 2),
+        (
+            "plivo",
+            get("MessageUUID=1&From=2&To=3&Type=mms&Body=a&Media1=x&Media2=y&MediaCount=2"),
+            2,
+        ),
         ("twilio", post(json!({"MessageSid": "1", "From": "2", "To": "3", "Body": "a"})), 0),
     ] {
         let sms = message(&open(provider), &raw);
@@ -119,10 +123,17 @@ fn an_event_is_the_same_on_a_retry_and_differs_for_a_new_state() {
         post(json!({"data": {"event_type": event_type, "id": "1"}, "meta": {"attempt": attempt}}))
     };
     let vonage = |status: &str, attempt: u8| {
-        get(&format!("messageId=1&status={status}&nonce={attempt}&timestamp={attempt}&sig={attempt}"))
+        get(&format!(
+            "messageId=1&status={status}&nonce={attempt}&timestamp={attempt}&sig={attempt}"
+        ))
     };
     for (provider, first, retry, next) in [
-        ("telnyx", telnyx("message.sent", 1), telnyx("message.sent", 2), telnyx("message.finalized", 1)),
+        (
+            "telnyx",
+            telnyx("message.sent", 1),
+            telnyx("message.sent", 2),
+            telnyx("message.finalized", 1),
+        ),
         ("vonage-sms", vonage("accepted", 1), vonage("accepted", 2), vonage("delivered", 1)),
         ("kannel", get("dlr=8&id=1&token=a"), get("token=b&id=1&dlr=8"), get("dlr=1&id=1")),
     ] {

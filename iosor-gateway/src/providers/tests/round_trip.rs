@@ -34,7 +34,8 @@ fn any_sms(carries: &'static [Carries]) -> impl Strategy<Value = Sms> {
     let text = vec(any::<char>(), 0..40).prop_map(|text| Body::Text(text.into_iter().collect()));
     let binary = proptest::option::weighted(0.3, vec(any::<u8>(), 0..40).prop_map(Body::Binary));
     let part = proptest::option::of(("[0-9]{1,3}", 1..=2_u16, 2..=255_u16));
-    let extras = (0..4_000_000_000_i64, vec("https://media\\.example\\.com/[a-z&=?]{1,9}", 0..3), part);
+    let extras =
+        (0..4_000_000_000_i64, vec("https://media\\.example\\.com/[a-z&=?]{1,9}", 0..3), part);
     ("[!-~]{1,40}", address(), address(), text, binary, extras).prop_map(
         |(id, from, to, text, binary, (seconds, media, part))| {
             let binary = binary.filter(|_| carries.contains(&Binary));

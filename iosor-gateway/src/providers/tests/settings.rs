@@ -39,7 +39,10 @@ fn every_protection_that_is_set_must_pass() {
     }));
     let raw = source.compose(&sms("a"), NOW).unwrap();
     assert_eq!(verify(&source, &raw), Ok(()));
-    assert_eq!(verify(&source, &RawRequest { query: String::new(), ..raw.clone() }), Err("missing"));
+    assert_eq!(
+        verify(&source, &RawRequest { query: String::new(), ..raw.clone() }),
+        Err("missing")
+    );
     for header in ["authorization", "x-sinch-webhook-signature"] {
         let mut without = raw.clone();
         without.headers.retain(|(name, _)| name != header);
@@ -75,7 +78,15 @@ fn every_mistake_is_reported_at_once() {
         "provider": "twilio", "secret": " ", "scheme": "v3", "password": "p", "scope": "",
         "window": "0s", "forward_to": "ftp://app.example.com/",
     }));
-    for key in ["`secret`", "`public_url`", "`scheme`", "`password`", "`scope`", "`window`", "`forward_to`"] {
+    for key in [
+        "`secret`",
+        "`public_url`",
+        "`scheme`",
+        "`password`",
+        "`scope`",
+        "`window`",
+        "`forward_to`",
+    ] {
         assert!(refusal.contains(key), "{key} is not in {refusal}");
     }
 }

@@ -132,3 +132,38 @@ fn only_bandwidths_first_request_is_a_routine_challenge() {
     assert!(!rejection(&with("bandwidth", "p"), &wrong).is_routine_challenge());
     assert!(!rejection(&with("infobip", "p"), &post("{}")).is_routine_challenge());
 }
+
+/// The signatures were computed by Twilio's Python library, version 9.14.1.
+#[test]
+fn twilio_json_and_repeated_fields_verify_as_in_its_library() {
+    let source = source(json!({"provider": "twilio", "secret": "s", "public_url": URL}));
+    let mut repeated = post("b=2&B=+x+&b=1&b=2&e=");
+    repeated.set_header("x-twilio-signature", "ILjRogHPTHxbEknTeIFoLnutAwQ=");
+    assert_eq!(verify(&source, &repeated), Ok(()));
+
+    let mut json = post(r#"{"MessageSid":"1","From":"2","To":"3","Body":"a"}"#);
+    json.query =
+        "bodySHA256=0b336bafcc171cb8d3be20fdf42074b4419060c69e67db697271f85141cecff7".into();
+    json.set_header("x-twilio-signature", "dasYlmZAsAayzFrTn7SwtN3RRtE=");
+    assert_eq!(verify(&source, &json), Ok(()));
+    json.body = r#"{"MessageSid":"1","From":"2","To":"3","Body":"b"}"#.into();
+    assert_eq!(verify(&source, &json), Err("body_hash"));
+}
+
+/// The signatures were computed by Plivo's Python library, version 4.64.0.
+#[test]
+fn plivo_v3_queries_and_repeated_fields_verify_as_in_its_library() {
+    let url = "https://sms.example.com/in/caf%C3%A9";
+    let source =
+        source(json!({"provider": "plivo", "scheme": "v3", "secret": "s", "public_url": url}));
+    for (query, body, signature) in [
+        ("To=3&Text=%C3%A9+a&From=2&e=&To=1", "", "u4Gp6M0+0WVP8jjIh6wrJXpBEeGzhyJVeeWwhNEeBEc="),
+        ("", "", "fYMZAQA/XEC429INO2tECBck/iLmnQCX8uyco0swgyU="),
+        ("z=2&z=1", "b=2&b=1&a=", "YTjkpg7EpjE4IMgD+xsJlAhrb2+NaPvOnfBB5KI/5+4="),
+    ] {
+        let mut raw = RawRequest { query: query.into(), ..post(body) };
+        raw.set_header("x-plivo-signature-ma-v3", format!("b3RoZXI=,{signature}"));
+        raw.set_header("x-plivo-signature-v3-nonce", "7");
+        assert_eq!(verify(&source, &raw), Ok(()), "{query}");
+    }
+}
