@@ -4,7 +4,6 @@ use super::prelude::*;
 use crate::message::{Body, Charset};
 use crate::providers::Ack;
 use crate::providers::guard::TOKEN_PARAMETER;
-use crate::providers::wire::charset::Decode;
 use crate::providers::wire::fields::{text_of, utf16_bytes, without_plus};
 use crate::providers::wire::form::Form;
 

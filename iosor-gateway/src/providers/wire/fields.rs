@@ -6,7 +6,6 @@ use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
 use crate::message::{Body, Charset, Part, Sms, Time};
-use crate::providers::wire::charset::Decode;
 use crate::providers::{CannotCompose, ParseError, Request};
 
 /// As seconds this is the year 5138, and as milliseconds 1973.

@@ -1,6 +1,5 @@
 //! The encodings and signatures that providers share.
 
-pub mod charset;
 pub mod fields;
 pub mod form;
 pub mod json;
