@@ -3,12 +3,21 @@
 //! `docs/architecture.md` maps these modules.
 
 pub mod admin;
+pub mod admission;
+pub mod cli;
+pub mod config;
 pub mod delivery;
+pub mod ingress;
 pub mod ledger;
 pub mod listener;
+pub mod logging;
 pub mod message;
+pub mod metrics;
 pub mod problem;
 pub mod providers;
+pub mod queue;
 pub mod routing;
 pub mod secret;
+pub mod serve;
+pub mod worker;
 pub mod xdp;

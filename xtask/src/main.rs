@@ -1,7 +1,48 @@
 //! `cargo xtask`: runs, tests and benchmarks iosor.
 
+mod bench;
+mod ebpf;
 mod host;
+mod lint;
+mod run;
+mod test;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Builds and serves. With no settings file, writes a starter one and prints a line to try.
+    Run(run::Options),
+    /// Installs what the tests need, and runs them all.
+    Test {
+        /// Run only the tests whose names contain this.
+        filter: Option<String>,
+    },
+    /// Shows twins, a flood and shedding, inside network namespaces of its own.
+    Demo,
+    /// Runs the side-by-side benchmarks. Takes the names of suites, and --quick.
+    Bench {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Runs the formatters' checks and the linters.
+    Lint,
+    /// Rebuilds the committed XDP object.
+    BuildEbpf {
+        /// Change nothing, and fail unless the object matches its source.
+        #[arg(long)]
+        check: bool,
+    },
+}
 
 fn main() -> anyhow::Result<()> {
-    host::install(&[])
+    match Task::parse() {
+        Task::Run(options) => run::run(&options),
+        Task::Test { filter } => test::run(filter.as_deref()),
+        Task::Demo => bench::demo(),
+        Task::Bench { arguments } => bench::run(&arguments),
+        Task::Lint => lint::run(),
+        Task::BuildEbpf { check } => ebpf::build(check),
+    }
 }

@@ -118,6 +118,11 @@ impl Fields {
 }
 
 impl Key {
+    /// A hash of anything else that must be recognised and not kept.
+    pub fn of(kind: &str, fields: &[&str]) -> Self {
+        fields.iter().fold(Fields::new(kind), Fields::add).key()
+    }
+
     pub fn hex(self) -> [u8; 32] {
         let mut digits = [0; 32];
         hex::encode_to_slice(self.0, &mut digits).expect("two digits a byte");

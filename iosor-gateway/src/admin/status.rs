@@ -1,0 +1,107 @@
+//! Health, readiness, metrics, and the status of the node and its sources.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
+
+use axum::extract::State;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::{Json, Router};
+use http::header;
+use prometheus::{Gauge, TextEncoder, register_gauge};
+use serde_json::{Value, json};
+
+use crate::ingress::{Ingress, counts};
+use crate::ledger::Ledger;
+use crate::problem::Problem;
+use crate::queue::Batcher;
+use crate::worker;
+
+/// Read at each scrape, from the same place in the status.
+static GAUGES: LazyLock<[(&str, Gauge); 7]> = LazyLock::new(|| {
+    [
+        ("/backlog", "iosor_backlog", "Queued entries that no worker has released"),
+        ("/in_flight", "iosor_in_flight", "Requests waiting for a commit"),
+        ("/pressure", "iosor_pressure", "The share in use of the fullest limit"),
+        ("/queue/locks", "iosor_locks", "Ids remembered"),
+        ("/queue/window_seconds", "iosor_lock_window_seconds", "The window really in force"),
+        ("/queue/up", "iosor_queue_up", "Whether the queue can store durably"),
+        ("/ledger/up", "iosor_ledger_up", "Whether the ledger answers"),
+    ]
+    .map(|(place, name, help)| (place, register_gauge!(name, help).expect("registered once")))
+});
+
+pub struct Node {
+    pub ingress: Arc<Ingress>,
+    pub ledger: Ledger,
+    pub queue_kind: &'static str,
+    pub roles: Vec<&'static str>,
+    pub started: Instant,
+}
+
+/// For both ports. Ready means that a message sent now could be stored durably.
+pub fn health_routes(batcher: Arc<Batcher>) -> Router {
+    let ready = async move || match batcher.can_store() {
+        true => Ok("ready\n"),
+        false => Err(Problem::unavailable("the queue cannot store durably")),
+    };
+    Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready))
+}
+
+pub fn metrics_routes(node: Arc<Node>) -> Router {
+    LazyLock::force(&worker::SETTLED);
+    LazyLock::force(&worker::LATE_TWINS);
+    Router::new().route("/metrics", get(metrics)).with_state(node)
+}
+
+pub fn routes(node: Arc<Node>) -> Router {
+    let sources =
+        async |State(node): State<Arc<Node>>| Json(json!({"sources": node.ingress.sources()}));
+    Router::new()
+        .route("/v1/status", get(status))
+        .route("/v1/sources", get(sources))
+        .with_state(node)
+}
+
+async fn status(State(node): State<Arc<Node>>) -> Json<Value> {
+    let parts = node.ingress.parts();
+    let (queue, ledger) = tokio::join!(parts.queue.status(), node.ledger.ping());
+    let queue = queue.ok();
+    let load = node.ingress.load();
+    Json(json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "roles": node.roles,
+        "uptime_seconds": node.started.elapsed().as_secs(),
+        "accepted": Batcher::accepted(),
+        "duplicates": counts::DUPLICATES.get(),
+        "shed": counts::total(&counts::SHED),
+        "deferred": counts::total(&counts::DEFERRED),
+        "failed": counts::FAILED.get(),
+        "settled": worker::SETTLED.get(),
+        "late_twins": worker::LATE_TWINS.get(),
+        "backlog": queue.map(|queue| queue.backlog),
+        "in_flight": load.in_flight,
+        "commit_delay_ms": load.commit_delay.as_secs_f64() * 1000.0,
+        "pressure": parts.admission.pressure(load),
+        "queue": {
+            "kind": node.queue_kind,
+            "up": queue.is_some() && parts.batcher.can_store(),
+            "locks": queue.map(|queue| queue.locks),
+            "window_seconds": queue.map(|queue| queue.window.as_secs()),
+        },
+        "ledger": {"id": node.ledger.id(), "up": ledger.is_ok()},
+        "xdp": parts.guard.status(),
+    }))
+}
+
+async fn metrics(node: State<Arc<Node>>) -> Result<impl IntoResponse, Problem> {
+    let Json(status) = status(node).await;
+    for (place, gauge) in &*GAUGES {
+        let value = status.pointer(place);
+        let number = value.and_then(|value| value.as_f64().or(value.as_bool().map(f64::from)));
+        gauge.set(number.unwrap_or(f64::NAN));
+    }
+    let text =
+        TextEncoder::new().encode_to_string(&prometheus::gather()).map_err(Problem::unavailable)?;
+    Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
+}

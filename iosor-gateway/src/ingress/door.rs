@@ -1,0 +1,97 @@
+//! One source as it is served, with the record that keeps a wrong secret from being quiet.
+
+use std::collections::VecDeque;
+use std::net::IpAddr;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use prometheus::{IntGauge, IntGaugeVec, register_int_gauge_vec};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::counts::REJECTED;
+use crate::message::Time;
+use crate::providers::Source;
+
+const REJECTIONS_KEPT: usize = 20;
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+
+static LAST_ACCEPTED: LazyLock<IntGaugeVec> = LazyLock::new(|| {
+    let help = "When this process last accepted a new message from a source, or 0";
+    register_int_gauge_vec!("iosor_source_last_accepted_seconds", help, &["source"])
+        .expect("registered once")
+});
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Rejected {
+    pub at: Time,
+    pub peer: IpAddr,
+    pub reason: &'static str,
+    pub detail: String,
+    pub url: String,
+}
+
+#[derive(Default)]
+struct Rejections {
+    count: u64,
+    /// Newest first.
+    recent: VecDeque<Rejected>,
+    warned_at: Time,
+}
+
+pub struct Door {
+    pub source: Arc<Source>,
+    /// Owns the lanes of what this source forwards. No tenant's id has a slash.
+    pub forwarder: Arc<str>,
+    last_accepted_secs: IntGauge,
+    rejections: Mutex<Rejections>,
+}
+
+impl Door {
+    pub fn new(source: &Arc<Source>) -> Self {
+        Self {
+            source: Arc::clone(source),
+            forwarder: format!("forward/{}", source.name()).into(),
+            last_accepted_secs: LAST_ACCEPTED.with_label_values(&[&**source.name()]),
+            rejections: Mutex::default(),
+        }
+    }
+
+    pub fn note_accepted(&self, now: Time) {
+        // A write on every request would bounce this between cores.
+        if self.last_accepted_secs.get() != now.secs() {
+            self.last_accepted_secs.set(now.secs());
+        }
+    }
+
+    pub fn note_rejected(&self, rejected: Rejected) {
+        let source = &**self.source.name();
+        REJECTED.with_label_values(&[source, rejected.reason]).inc();
+        let mut rejections = self.rejections.lock();
+        rejections.count += 1;
+        if rejected.at.since(rejections.warned_at) > WARNING_INTERVAL {
+            rejections.warned_at = rejected.at;
+            let Rejected { peer, reason, detail, url, .. } = &rejected;
+            let so_far = rejections.count;
+            tracing::warn!(source, %peer, reason, url, so_far, "rejected a request: {detail}");
+        }
+        rejections.recent.truncate(REJECTIONS_KEPT - 1);
+        rejections.recent.push_front(rejected);
+    }
+
+    pub fn report(&self) -> Value {
+        let last_accepted = Some(self.last_accepted_secs.get()).filter(|secs| *secs > 0);
+        let rejections = self.rejections.lock();
+        json!({
+            "name": self.source.name(),
+            "provider": self.source.provider(),
+            "public_url": self.source.public_url(),
+            "setup": self.source.setup_hint(),
+            "under_load": if self.source.retries_long() { "shed" } else { "defer" },
+            "last_accepted_at": last_accepted.map(Time::from_secs),
+            "rejected": rejections.count,
+            "recent_rejections": rejections.recent,
+        })
+    }
+}

@@ -1,0 +1,24 @@
+//! Small jobs that every node repeats.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+/// Runs `chore` at intervals and once more when stopping. Logs when it begins to fail.
+pub async fn repeat<E: Display, F: Future<Output = Result<(), E>>>(
+    what: &'static str,
+    interval: Duration,
+    stop: CancellationToken,
+    chore: impl Fn() -> F,
+) {
+    let mut is_failing = false;
+    while !stop.is_cancelled() {
+        stop.run_until_cancelled(tokio::time::sleep(interval)).await;
+        let done = chore().await;
+        if let (Err(error), false) = (&done, is_failing) {
+            tracing::warn!(%error, "cannot {what}; still trying");
+        }
+        is_failing = done.is_err();
+    }
+}

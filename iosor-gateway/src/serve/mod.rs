@@ -1,0 +1,131 @@
+//! `iosor serve`: opens everything, runs it, and stops it in order.
+
+mod chores;
+pub mod data_dir;
+mod services;
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use self::services::Services;
+use crate::config::Settings;
+use crate::listener::{self, Server};
+use crate::xdp::{Guard, XdpSettings};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Role {
+    /// Takes webhooks and queues them.
+    Gateway,
+    /// Settles what is queued, and delivers it.
+    Worker,
+}
+
+impl Role {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Gateway => "gateway",
+            Self::Worker => "worker",
+        }
+    }
+}
+
+struct Ports {
+    webhooks: Option<(Server, TcpListener)>,
+    admin: TcpListener,
+}
+
+/// Returns once SIGTERM or SIGINT has come and what was in flight is answered.
+pub fn serve(settings: &Settings, roles: &[Role]) -> anyhow::Result<()> {
+    let _ownership = data_dir::own(&settings.data_dir)?;
+    listener::raise_open_file_limit();
+    let listen = &settings.listen;
+    let bind = |address: SocketAddr, key| {
+        listener::bind(address)
+            .with_context(|| format!("cannot listen on {address} (listen.{key})"))
+    };
+    let ports = Ports {
+        webhooks: match roles.contains(&Role::Gateway) {
+            true => Some((Server::webhooks(listen)?, bind(listen.webhooks, "webhooks")?)),
+            false => None,
+        },
+        admin: bind(listen.admin, "admin")?,
+    };
+    // Before any thread starts, since threads inherit the capabilities that this gives up.
+    let (xdp, port) = match &ports.webhooks {
+        Some((_, socket)) => (&settings.xdp, socket.local_addr()?.port()),
+        None => (&XdpSettings::default(), 0),
+    };
+    let guard = Arc::new(Guard::attach(xdp, &settings.limits.xdp, port, &listen.trusted_proxies));
+
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if let Some(threads) = settings.threads {
+        runtime.worker_threads(threads.get());
+    }
+    runtime.enable_all().build()?.block_on(run(settings, roles, ports, guard))
+}
+
+async fn run(
+    settings: &Settings,
+    roles: &[Role],
+    ports: Ports,
+    guard: Arc<Guard>,
+) -> anyhow::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let (stop_listening, stop_working) = (CancellationToken::new(), CancellationToken::new());
+    let mut background = JoinSet::new();
+    let services = Services::start(settings, roles, guard, &mut background, &stop_working).await?;
+
+    let mut listeners = JoinSet::new();
+    let (admin_address, mut webhooks_address) = (ports.admin.local_addr()?, None);
+    let (admin, stop) = (Server::admin(&settings.listen), stop_listening.clone());
+    listeners.spawn(async move { admin.serve(ports.admin, Arc::new(services.admin), stop).await });
+    if let Some((server, socket)) = ports.webhooks {
+        webhooks_address = Some(tracing::field::display(socket.local_addr()?));
+        let stop = stop_listening.clone();
+        listeners.spawn(async move { server.serve(socket, services.ingress, stop).await });
+        announce_sources(settings);
+    }
+    tracing::info!(webhooks = webhooks_address, admin = %admin_address, "listening");
+
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        Some(ended) = listeners.join_next() => ended?.context("a listener failed")?,
+        Some(Err(failure)) = failure_among(&mut background) => return Err(failure.into()),
+    }
+    tracing::info!("stopping: answering what is in flight");
+    stop_listening.cancel();
+    listeners.join_all().await;
+    stop_working.cancel();
+    background.join_all().await;
+    if let Err(error) = services.queue.tidy().await {
+        tracing::warn!(%error, "cannot tidy the queue");
+    }
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Skips the tasks that had nothing to do and ended.
+async fn failure_among(tasks: &mut JoinSet<()>) -> Option<Result<(), tokio::task::JoinError>> {
+    loop {
+        if let failure @ (Some(Err(_)) | None) = tasks.join_next().await {
+            return failure;
+        }
+    }
+}
+
+fn announce_sources(settings: &Settings) {
+    if settings.sources.is_empty() {
+        tracing::warn!("no source is set up: add a [sources.NAME] table to the settings");
+    }
+    for source in &settings.sources {
+        let path = format!("/in/{}", source.name());
+        tracing::info!(path, setup = source.setup_hint(), "serving a source");
+    }
+}

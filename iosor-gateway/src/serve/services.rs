@@ -1,0 +1,144 @@
+//! How the modules are wired together.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use axum::Router;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::Role;
+use super::chores::repeat;
+use crate::admin::{self, status::Node};
+use crate::admission::{Admission, Sessions, Tuning};
+use crate::config::Settings;
+use crate::delivery::Dispatcher;
+use crate::ingress::{Ingress, Parts};
+use crate::ledger::Ledger;
+use crate::message::Time;
+use crate::queue::logs::Logs;
+use crate::queue::{self, Batcher, Installation, Queue};
+use crate::routing::Routes;
+use crate::worker;
+use crate::xdp::Guard;
+
+/// For a node without sources, such as a worker, which still expires the queue's locks.
+const DEFAULT_WINDOW: Duration = Duration::from_hours(96);
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
+const LOG_INTERVAL: Duration = Duration::from_millis(250);
+const SECOND: Duration = Duration::from_secs(1);
+
+pub struct Services {
+    pub ingress: Arc<Ingress>,
+    pub admin: Router,
+    pub queue: Arc<dyn Queue>,
+}
+
+/// Runs `$task` in the background, with its own clone of each named value.
+macro_rules! spawn {
+    ($tasks:expr, [$($name:ident),*], $task:expr) => {{
+        $(let $name = $name.clone();)*
+        $tasks.spawn(async move { $task.await });
+    }};
+}
+
+impl Services {
+    pub async fn start(
+        settings: &Settings,
+        roles: &[Role],
+        guard: Arc<Guard>,
+        tasks: &mut JoinSet<()>,
+        stop: &CancellationToken,
+    ) -> anyhow::Result<Self> {
+        let data_dir = &settings.data_dir;
+        let token = settings.admin.token_or_generate(data_dir).context("the admin token")?;
+        let ledger = Ledger::open(&settings.ledger, &settings.billing, data_dir)?;
+        let window = settings.sources.iter().map(|source| source.window()).max();
+        let window = window.unwrap_or(DEFAULT_WINDOW);
+        let installation = Installation { data_dir, ledger_id: ledger.id(), window };
+        let queue = queue::open(&settings.queue, installation).await?;
+        let (batcher, batching) = Batcher::new(queue.clone(), stop.clone());
+        tasks.spawn(batching);
+
+        let parts = Parts {
+            admission: Arc::new(Admission::new(settings.limits.gateway.clone())),
+            sessions: Arc::new(Sessions::new(ledger.clone())),
+            routes: Routes::load(ledger.clone()).await?,
+            logs: Logs::new(queue.clone(), settings.queue.max_logged_twins),
+            queue: queue.clone(),
+            batcher: batcher.clone(),
+            guard: guard.clone(),
+        };
+        let from_file = (settings.limit_keys.clone(), settings.limits.clone());
+        let tuning =
+            Arc::new(Tuning::new(from_file, ledger.clone(), parts.admission.clone(), guard));
+        tuning.refresh().await?;
+        parts.sessions.refresh().await?;
+
+        let health = admin::status::health_routes(batcher);
+        let public = health.clone().merge(admin::accounts::inbox_routes(ledger.clone()));
+        let ingress =
+            Arc::new(Ingress::new(&settings.sources, parts, admin::with_problems(public)));
+        start_chores(&ingress, &ledger, &tuning, tasks, stop);
+        let dispatcher =
+            Dispatcher::new(ledger.clone(), &settings.delivery, settings.sources.clone())?;
+        if roles.contains(&Role::Worker) {
+            let logs = ingress.parts().logs.clone();
+            tasks.spawn(worker::run(queue.clone(), ledger.clone(), logs, stop.clone()));
+            spawn!(tasks, [dispatcher, stop], dispatcher.run(stop));
+            spawn!(tasks, [ledger, stop], ledger.maintain(stop));
+        }
+
+        let node = Arc::new(Node {
+            ingress: ingress.clone(),
+            ledger,
+            queue_kind: if settings.queue.url.is_some() { "redis" } else { "embedded" },
+            roles: roles.iter().map(|role| role.name()).collect(),
+            started: Instant::now(),
+        });
+        let open = health.merge(admin::status::metrics_routes(node.clone()));
+        let admin = admin::router(open, guarded_routes(node, tuning, dispatcher), token);
+        Ok(Self { ingress, admin, queue })
+    }
+}
+
+fn guarded_routes(node: Arc<Node>, tuning: Arc<Tuning>, dispatcher: Arc<Dispatcher>) -> Router {
+    let parts = node.ingress.parts();
+    admin::accounts::routes(node.ledger.clone(), parts.routes.clone())
+        .merge(admin::deliveries::routes(dispatcher))
+        .merge(admin::limits::routes(tuning))
+        .merge(admin::logs::routes(parts.logs.clone(), node.ledger.clone()))
+        .merge(admin::sessions::routes(parts.sessions.clone()))
+        .merge(admin::xdp::routes(parts.guard.clone()))
+        .merge(admin::status::routes(node))
+}
+
+fn start_chores(
+    ingress: &Arc<Ingress>,
+    ledger: &Ledger,
+    tuning: &Arc<Tuning>,
+    tasks: &mut JoinSet<()>,
+    stop: &CancellationToken,
+) {
+    let Parts { routes, sessions, logs, guard, .. } = ingress.parts();
+    macro_rules! chore {
+        ($what:literal, $interval:expr, [$($name:ident),*], $chore:expr) => {{
+            let stop = stop.clone();
+            spawn!(tasks, [$($name),*], repeat($what, $interval, stop, || $chore));
+        }};
+    }
+    spawn!(tasks, [routes, stop], routes.follow(stop));
+    spawn!(tasks, [guard, stop], guard.run(stop));
+    chore!("read the sessions", FOLLOW_INTERVAL, [sessions], sessions.refresh());
+    chore!("read the saved limits", FOLLOW_INTERVAL, [tuning], tuning.refresh());
+    chore!("write the capped logs", LOG_INTERVAL, [logs], logs.flush());
+    chore!("count tenants' twins", SECOND, [ingress, ledger], ingress.twins().save(&ledger));
+    if let Some(retention) = ledger.settings().retention {
+        let interval = (retention / 10).clamp(SECOND, SECOND * 600);
+        chore!("erase old log records", interval, [logs], async {
+            let cutoff = Time::now() - retention;
+            logs.erase(|record| record.seen_at < cutoff).await.map(drop)
+        });
+    }
+}
