@@ -1,5 +1,6 @@
 //! The benchmarks and the demo. `cargo xtask bench` and `cargo xtask demo` run this.
 
+mod connections;
 mod delivery;
 mod demo;
 mod ingest;
@@ -30,6 +31,7 @@ enum Suite {
     Settle,
     Delivery,
     Overload,
+    Connections,
     Xdp,
     Demo,
 }
@@ -48,6 +50,7 @@ async fn main() -> anyhow::Result<()> {
             Suite::Settle => settle::run(&options).await?,
             Suite::Delivery => delivery::run(&options).await?,
             Suite::Overload => overload::run(&options).await?,
+            Suite::Connections => connections::run(&options).await?,
             Suite::Xdp => xdp::run(&options).await?,
             Suite::Demo => demo::run(&options).await?,
         }

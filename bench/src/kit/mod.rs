@@ -1,7 +1,9 @@
 //! What the benchmarks share: load, measurement and reporting.
 
 pub mod load;
+pub mod messages;
 pub mod process;
 pub mod rounds;
+pub mod servers;
 pub mod table;
 pub mod wrk;

@@ -8,7 +8,7 @@ if not redis.call('SET', KEYS[1], 1, 'NX', 'EX', 259200) then return 0 end
 redis.call('XADD', KEYS[2], '*', 'm', ARGV[1])
 return 1]]
 
-return function(authorization, redis_port)
+return function(authorization, redis_ip, redis_port)
   local script
   return function()
     if ngx.var.http_authorization ~= authorization then
@@ -19,7 +19,7 @@ return function(authorization, redis_port)
     local message = decode(body)
     local key = "peer:" .. ngx.md5_bin(message.id .. "|" .. message.from .. "|" .. message.to)
     local redis = Redis:new()
-    if not redis:connect("127.0.0.1", redis_port) then
+    if not redis:connect(redis_ip, redis_port) then
       return ngx.exit(503)
     end
     script = script or redis:script("load", LOCK_AND_ENQUEUE)

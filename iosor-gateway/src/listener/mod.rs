@@ -24,7 +24,7 @@ use http::request::Parts;
 use socket2::{Domain, Socket, Type};
 use tower::ServiceExt;
 
-pub use self::peer::{Peer, peer_key};
+pub use self::peer::{Peer, forwarded_client, peer_key, read_proxy_header};
 pub use self::server::{Server, raise_open_file_limit};
 pub use self::settings::{ListenSettings, TlsSettings};
 pub use self::tls::TlsError;

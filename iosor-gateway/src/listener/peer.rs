@@ -47,11 +47,7 @@ pub fn peer_key(ip: IpAddr) -> IpAddr {
 
 /// Follows `X-Forwarded-For` from the right for as long as a trusted proxy wrote the entry.
 /// Whatever lies further left is the client's own invention.
-pub(super) fn forwarded_client(
-    nearest: IpAddr,
-    headers: &HeaderMap,
-    settings: &ListenSettings,
-) -> IpAddr {
+pub fn forwarded_client(nearest: IpAddr, headers: &HeaderMap, settings: &ListenSettings) -> IpAddr {
     let lines = headers.get_all(&X_FORWARDED_FOR).iter().rev();
     let mut entries = lines.flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','));
     let mut client = nearest;
@@ -72,9 +68,7 @@ fn parse_entry(entry: &[u8]) -> Option<IpAddr> {
 
 /// Consumes a PROXY protocol v2 header, and not a byte more.
 /// There is no client when the proxy speaks for itself, as in a health check.
-pub(super) async fn read_proxy_header(
-    io: &mut (impl AsyncRead + Unpin),
-) -> io::Result<Option<IpAddr>> {
+pub async fn read_proxy_header(io: &mut (impl AsyncRead + Unpin)) -> io::Result<Option<IpAddr>> {
     let mut fixed = [0; 16];
     io.read_exact(&mut fixed).await?;
     if !fixed.starts_with(PROTOCOL_PREFIX) {
