@@ -137,7 +137,7 @@ fn join_bodies<'a>(bodies: impl Iterator<Item = &'a Body>) -> Body {
 /// Decodes two neighbours together, where a character may have been split between them.
 fn mend(left: &Body, right: &Body) -> Option<Body> {
     let Body::Undecodable(charset, start) = left else { return None };
-    Some(Body::Undecodable(*charset, [start.clone(), bytes_in(*charset, right)?].concat()))
+    Some(Body::decode(*charset, [start.clone(), bytes_in(*charset, right)?].concat()))
 }
 
 /// The bytes that a body arrived as, if that was in `charset`.
@@ -160,5 +160,5 @@ fn gsm_septets(letter: char) -> Option<Vec<u8>> {
     let wanted = Body::Text(letter.into());
     let escaped = (0..0x80).map(|septet| vec![0x1b, septet]);
     let mut spellings = (0..0x80).map(|septet| vec![septet]).chain(escaped);
-    spellings.find(|septets| Body::Undecodable(Charset::Gsm, septets.clone()) == wanted)
+    spellings.find(|septets| Body::decode(Charset::Gsm, septets.clone()) == wanted)
 }

@@ -1,0 +1,102 @@
+use std::os::unix::fs::PermissionsExt;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Barrier};
+
+use super::*;
+use crate::ledger::db::{ToValue, params};
+use crate::secret::Secret;
+
+#[tokio::test]
+async fn a_failed_transaction_leaves_nothing() {
+    let world = World::open();
+    let failing = world.ledger.write(|tx| {
+        tx.next_ids("test", 5)?;
+        tx.execute("INSERT INTO counters (name, value) VALUES ('test', 1)", &[])
+    });
+    assert!(!failing.await.unwrap_err().retry_helps());
+    assert_eq!(world.ledger.write(|tx| tx.next_ids("test", 1)).await.unwrap(), 1);
+    assert!(world.ledger.read(|tx| tx.next_ids("test", 1)).await.is_err());
+}
+
+#[tokio::test]
+async fn a_bulk_insert_of_any_length_stores_every_row() {
+    for count in [0, 1, 63, 64, 65, 200] {
+        let world = World::open();
+        let rows: Vec<(String, i64)> = (0..count).map(|n| (format!("n{n:03}"), n)).collect();
+        let expected = rows.clone();
+        let stored = world.ledger.write(move |tx| {
+            let values = rows.iter().map(|(name, value)| [name.to_value(), value.to_value()]);
+            tx.insert("counters", ["name", "value"], values)?;
+            tx.all("SELECT name, value FROM counters WHERE name > ?1 ORDER BY name", params!["n"])
+        });
+        assert_eq!(stored.await.unwrap() as Vec<(String, i64)>, expected);
+    }
+}
+
+#[test]
+fn processes_that_start_together_share_one_ledger() {
+    let (folder, start) = (TempDir::new().unwrap(), Barrier::new(6));
+    let open = || {
+        start.wait();
+        let data_dir = folder.path().join("new/data");
+        Ledger::open(&LedgerSettings::default(), &BillingSettings::default(), &data_dir).unwrap()
+    };
+    let ledgers =
+        std::thread::scope(|scope| [(); 6].map(|()| scope.spawn(open)).map(|t| t.join().unwrap()));
+    assert!(ledgers.iter().all(|ledger| ledger.id() == ledgers[0].id()));
+    assert_ne!(World::open().ledger.id(), ledgers[0].id());
+}
+
+#[tokio::test]
+async fn a_newer_format_is_refused() {
+    let world = World::open();
+    world.tamper("UPDATE ledger SET format = format + 1").await;
+    assert!(world.connect().err().unwrap().to_string().contains("format 2"));
+}
+
+#[tokio::test]
+async fn the_files_are_private() {
+    let world = World::with_acme().await;
+    let files: Vec<_> = world.folder.path().read_dir().unwrap().map(|file| file.unwrap()).collect();
+    assert_eq!(files.len(), 4);
+    for file in files {
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0, "{file:?}");
+    }
+}
+
+#[test]
+fn another_database_is_refused_without_showing_its_password() {
+    for url in ["postgres://iosor:hunter2@db/iosor", "sqlite://relative", "/tmp/file", ""] {
+        let settings = LedgerSettings { url: Some(Secret::new(url)), ..LedgerSettings::default() };
+        let mistakes = settings.mistakes().concat();
+        assert!(mistakes.contains("sqlite:///FILE") && !mistakes.contains("hunter2"), "{url}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_busy_writer_starves_no_other_process() {
+    let world = World::open();
+    let (busy, stop) = (world.connect().unwrap(), Arc::new(AtomicBool::new(false)));
+    let commits = Arc::new(AtomicU64::new(0));
+    let hogs = [(); 2].map(|()| {
+        let (busy, stop, commits) = (busy.clone(), stop.clone(), commits.clone());
+        tokio::spawn(async move {
+            while !stop.load(Ordering::Relaxed) {
+                let slow = busy.write(|_| {
+                    std::thread::sleep(Duration::from_millis(50));
+                    Ok(())
+                });
+                slow.await.unwrap();
+                commits.fetch_add(1, Ordering::Relaxed);
+            }
+        })
+    });
+    for _ in 0..10 {
+        world.ledger.write(|tx| tx.next_ids("test", 1)).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    stop.store(true, Ordering::Relaxed);
+    futures_util::future::try_join_all(hogs).await.unwrap();
+    // About one for each turn of ours; the margin is for a loaded machine.
+    assert!(commits.load(Ordering::Relaxed) < 100);
+}
