@@ -9,7 +9,7 @@ use super::paging::{Limit, Page, Paging};
 use super::{Accounts, Answer};
 use crate::ledger::numbers::{Allocation, Claim};
 use crate::message::Time;
-use crate::problem::{JsonBody, Path, Query};
+use crate::problem::{JsonBody, Path, Problem, Query};
 
 pub fn routes() -> Router<Accounts> {
     Router::new()
@@ -55,6 +55,9 @@ async fn allocate(
     Query(Place { source }): Query<Place>,
     JsonBody(claim): JsonBody<Claim>,
 ) -> Answer<Allocation> {
+    if source.is_some() && claim.source.is_some() && source != claim.source {
+        return Err(Problem::bad_request("the query and the body each name another source"));
+    }
     let claim = Claim { source: claim.source.or(source), ..claim };
     let allocation = accounts.ledger.allocate(&number, claim, Time::now()).await?;
     accounts.refresh_routes().await;

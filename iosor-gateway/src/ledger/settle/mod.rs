@@ -8,7 +8,7 @@ use std::ops::AddAssign;
 use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
-use prometheus::{IntCounterVec, register_int_counter_vec};
+use prometheus::IntCounterVec;
 
 pub(super) use parts::SCHEMA as PARTS_SCHEMA;
 pub(super) use set_aside::SCHEMA as SET_ASIDE_SCHEMA;
@@ -21,11 +21,10 @@ use super::numbers::{self, Allocation};
 use super::wallet::{Books, keep_books};
 use super::{Ledger, Result, deliveries};
 use crate::message::{Payload, Time, Work};
+use crate::metrics::counters;
 
-static SETTLED: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    register_int_counter_vec!("iosor_settled_total", "Queue entries settled", &["outcome"])
-        .expect("the metric's name is unique")
-});
+static SETTLED: LazyLock<IntCounterVec> =
+    LazyLock::new(|| counters("iosor_settled_total", "Queue entries settled", &["outcome"]));
 
 /// Each entry of a batch is in exactly one of these.
 #[derive(Debug, Default)]
