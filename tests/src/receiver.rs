@@ -17,7 +17,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-const DEADLINE: Duration = Duration::from_secs(120);
+use crate::PATIENCE;
 
 #[derive(Clone, Debug)]
 pub struct Received {
@@ -52,7 +52,7 @@ impl Received {
     }
 }
 
-pub enum Reply {
+pub enum Answer {
     Status(u16),
     WithHeader(u16, &'static str, String),
     /// A 200, after this long.
@@ -60,7 +60,7 @@ pub enum Reply {
     Hang,
 }
 
-type Rule = Box<dyn FnMut(&Received) -> Reply + Send>;
+type Rule = Box<dyn FnMut(&Received) -> Answer + Send>;
 
 struct Shared {
     rule: Mutex<Rule>,
@@ -76,10 +76,10 @@ pub struct Receiver {
 impl Receiver {
     /// Answers 200 until it is told otherwise.
     pub async fn start() -> Self {
-        Self::answering(|_| Reply::Status(200)).await
+        Self::answering(|_| Answer::Status(200)).await
     }
 
-    pub async fn answering(rule: impl FnMut(&Received) -> Reply + Send + 'static) -> Self {
+    pub async fn answering(rule: impl FnMut(&Received) -> Answer + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a loopback port");
         let address = listener.local_addr().expect("a bound address");
         let shared = Arc::new(Shared {
@@ -95,7 +95,7 @@ impl Receiver {
     }
 
     /// Applies to the requests that arrive from now on.
-    pub fn answer(&self, rule: impl FnMut(&Received) -> Reply + Send + 'static) {
+    pub fn answer(&self, rule: impl FnMut(&Received) -> Answer + Send + 'static) {
         *self.shared.rule.lock() = Box::new(rule);
     }
 
@@ -114,7 +114,7 @@ impl Receiver {
         while !condition(&received.borrow_and_update()) {
             // A condition may read every request, so it is not tried after each.
             tokio::time::sleep(Duration::from_millis(5)).await;
-            let left = DEADLINE.saturating_sub(started.elapsed());
+            let left = PATIENCE.saturating_sub(started.elapsed());
             let changed = tokio::time::timeout(left, received.changed()).await;
             let count = received.borrow().len();
             assert!(changed.is_ok() && !left.is_zero(), "gave up on {what} after {count} requests");
@@ -157,18 +157,18 @@ async fn receive(
     let mut request = Received { method, uri, headers, body, at: Instant::now(), status: None };
     let reply = (shared.rule.lock())(&request);
     request.status = match reply {
-        Reply::Status(status) | Reply::WithHeader(status, ..) => Some(status),
-        Reply::After(_) => Some(200),
-        Reply::Hang => None,
+        Answer::Status(status) | Answer::WithHeader(status, ..) => Some(status),
+        Answer::After(_) => Some(200),
+        Answer::Hang => None,
     };
     let status = request.status.map(|status| StatusCode::from_u16(status).expect("a status"));
     shared.received.send_modify(|received| received.push(request));
     match (status, reply) {
         (None, _) => std::future::pending().await,
-        (Some(status), Reply::WithHeader(_, name, value)) => {
+        (Some(status), Answer::WithHeader(_, name, value)) => {
             (status, [(name, value)]).into_response()
         }
-        (Some(status), Reply::After(delay)) => {
+        (Some(status), Answer::After(delay)) => {
             tokio::time::sleep(delay).await;
             status.into_response()
         }

@@ -85,8 +85,9 @@ impl Destinations {
             }
             (Destination::Application { url, source }, Content::Forward(mut original)) => {
                 source.refresh(&mut original, Time::now());
-                let public: Option<Url> = source.public_url().and_then(|url| url.parse().ok());
-                match forward::address(original, key, url, public.as_slice()) {
+                let public: Vec<Url> =
+                    source.public_urls().iter().filter_map(|url| url.parse().ok()).collect();
+                match forward::address(original, key, url, &public) {
                     Ok((head, body)) => {
                         let request = self.trusted.request(head.method, head.url);
                         self.trusted.send(request.headers(head.headers).body(body)).await
