@@ -3,7 +3,9 @@
 mod client;
 mod gateway;
 pub mod namespace;
+pub mod postgres;
 mod process;
+pub mod rabbitmq;
 pub mod receiver;
 mod redis;
 

@@ -7,6 +7,7 @@ mod lane;
 mod locks;
 pub mod logs;
 mod redis;
+pub mod relay;
 mod settings;
 
 use std::path::Path;
@@ -14,11 +15,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 
 pub use self::batcher::{Batcher, Slot};
 pub use self::lane::Lane;
 use self::logs::Log;
+use self::relay::{Claim, ClaimedLane, Feed};
 pub use self::settings::{Durability, QueueSettings};
 use crate::message::{Class, Key, Lock, Time};
 
@@ -54,31 +55,6 @@ pub enum Outcome {
     Failed,
 }
 
-/// Work that one worker holds until it releases it or [`LEASE`] ends.
-#[derive(Debug, Default)]
-pub struct Claim {
-    lanes: Vec<ClaimedLane>,
-}
-
-#[derive(Debug)]
-struct ClaimedLane {
-    lane: Lane,
-    /// Oldest first, each with the queue's own id for it.
-    chunks: Vec<(String, Bytes)>,
-}
-
-impl Claim {
-    pub fn is_empty(&self) -> bool {
-        self.lanes.is_empty()
-    }
-
-    /// Critical lanes first. Each record is for [`codec::decode`].
-    pub fn records(&self) -> impl Iterator<Item = &[u8]> {
-        let chunks = self.lanes.iter().flat_map(|lane| &lane.chunks);
-        chunks.flat_map(|(_, chunk)| codec::records(chunk))
-    }
-}
-
 #[derive(Clone, Copy, Debug, Default)]
 pub struct QueueStatus {
     /// Entries that no worker has released.
@@ -104,21 +80,12 @@ pub enum QueueError {
 }
 
 #[async_trait]
-pub trait Queue: Send + Sync {
+pub trait Queue: Feed {
     /// The original's key, if memory alone shows that this lock is taken and durable.
     fn recall(&self, lock: Lock, now: Time) -> Option<Key>;
 
     /// Locks and enqueues in one durable step. The locks are distinct, and at most [`MAX_BATCH`].
     async fn commit(&self, batch: Vec<Entry>) -> Result<Vec<Outcome>, QueueError>;
-
-    /// About `limit` entries: critical lanes first, and equal shares within each tier.
-    async fn take(&self, limit: usize) -> Result<Claim, QueueError>;
-
-    /// Removes settled work.
-    async fn release(&self, claim: Claim) -> Result<(), QueueError>;
-
-    /// Returns when there may be new work. A lease that runs out wakes nobody.
-    async fn work_arrived(&self);
 
     /// Drops expired locks and settled work. Called about once a second, and before stopping.
     async fn tidy(&self) -> Result<(), QueueError>;

@@ -18,9 +18,9 @@ use crate::ingress::{Ingress, Parts};
 use crate::ledger::Ledger;
 use crate::message::Time;
 use crate::queue::logs::Logs;
-use crate::queue::{self, Batcher, Installation, Queue};
+use crate::queue::{self, Batcher, Installation, Queue, relay};
 use crate::routing::Routes;
-use crate::worker;
+use crate::worker::Worker;
 use crate::xdp::Guard;
 
 /// For a node without sources, such as a worker, which still expires the queue's locks.
@@ -84,8 +84,8 @@ impl Services {
         let dispatcher =
             Dispatcher::new(ledger.clone(), &settings.delivery, settings.sources.clone())?;
         if roles.contains(&Role::Worker) {
-            let logs = ingress.parts().logs.clone();
-            tasks.spawn(worker::run(queue.clone(), ledger.clone(), logs, stop.clone()));
+            let worker = Worker { ledger: ledger.clone(), logs: ingress.parts().logs.clone() };
+            spawn!(tasks, [queue, stop], relay::run("settle", &*queue, &worker, stop));
             spawn!(tasks, [dispatcher, stop], dispatcher.run(stop));
             spawn!(tasks, [ledger, stop], ledger.maintain(stop));
         }

@@ -17,8 +17,8 @@ use self::store::Store;
 use super::locks::LockTable;
 use super::logs::Log;
 use super::{
-    Claim, ClaimedLane, Entry, Installation, LogPage, Outcome, Queue, QueueError, QueueSettings,
-    QueueStatus, lane,
+    Claim, ClaimedLane, Entry, Feed, Installation, LogPage, Outcome, Queue, QueueError,
+    QueueSettings, QueueStatus, lane,
 };
 use crate::message::{FINGERPRINT_WINDOW, Key, Lock, Time};
 
@@ -104,7 +104,7 @@ impl Shared {
         let mut work = reader.work_reader();
         let lanes = leased.into_iter().map(|(lane, chunks)| {
             let read = chunks.iter().map(|chunk| Ok((chunk.row.to_string(), work.read(chunk)?)));
-            Ok(ClaimedLane { lane, chunks: read.collect::<Result<_, QueueError>>()? })
+            Ok(ClaimedLane { lane, partition: 0, chunks: read.collect::<Result<_, QueueError>>()? })
         });
         Ok(Claim { lanes: lanes.collect::<Result<_, QueueError>>()? })
     }
@@ -134,25 +134,6 @@ impl Queue for Embedded {
 
     async fn commit(&self, batch: Vec<Entry>) -> Result<Vec<Outcome>, QueueError> {
         self.blocking(move |shared| shared.commit(&batch)).await
-    }
-
-    async fn take(&self, limit: usize) -> Result<Claim, QueueError> {
-        self.blocking(move |shared| shared.take(limit)).await
-    }
-
-    async fn release(&self, claim: Claim) -> Result<(), QueueError> {
-        // The rows go at the next tidying. A crash before it only offers them again.
-        let mut lanes = self.0.lanes.lock();
-        for ClaimedLane { lane, chunks } in claim.lanes {
-            if let Some(last_row) = chunks.last().and_then(|(row, _)| row.parse().ok()) {
-                lanes.release(&lane, last_row);
-            }
-        }
-        Ok(())
-    }
-
-    async fn work_arrived(&self) {
-        self.0.arrived.notified().await;
     }
 
     async fn tidy(&self) -> Result<(), QueueError> {
@@ -186,5 +167,27 @@ impl Queue for Embedded {
 
     async fn replace_log(&self, log: Log, position: u64, chunk: Vec<u8>) -> Result<(), QueueError> {
         self.blocking(move |shared| shared.writer.lock().replace_log(log, position, &chunk)).await
+    }
+}
+
+#[async_trait]
+impl Feed for Embedded {
+    async fn take(&self, limit: usize) -> Result<Claim, QueueError> {
+        self.blocking(move |shared| shared.take(limit)).await
+    }
+
+    async fn release(&self, claim: Claim) -> Result<(), QueueError> {
+        // The rows go at the next tidying. A crash before it only offers them again.
+        let mut lanes = self.0.lanes.lock();
+        for ClaimedLane { lane, chunks, .. } in claim.lanes {
+            if let Some(last_row) = chunks.last().and_then(|(row, _)| row.parse().ok()) {
+                lanes.release(&lane, last_row);
+            }
+        }
+        Ok(())
+    }
+
+    async fn work_arrived(&self) {
+        self.0.arrived.notified().await;
     }
 }

@@ -16,8 +16,8 @@ use self::link::Link;
 use super::locks::LockTable;
 use super::logs::Log;
 use super::{
-    Claim, ClaimedLane, Durability, Entry, Installation, LEASE, Lane, LogPage, Outcome, Queue,
-    QueueError, QueueSettings, QueueStatus, codec, lane,
+    Claim, ClaimedLane, Durability, Entry, Feed, Installation, LEASE, Lane, LogPage, Outcome,
+    Queue, QueueError, QueueSettings, QueueStatus, codec, lane,
 };
 use crate::message::{FINGERPRINT_WINDOW, Key, Lock, Time};
 use crate::metrics::counter;
@@ -191,41 +191,6 @@ impl Queue for Redis {
         Ok(outcomes)
     }
 
-    async fn take(&self, limit: usize) -> Result<Claim, QueueError> {
-        type Leased = Vec<(String, Vec<(String, Vec<u8>)>)>;
-        let mut command = call(&SCRIPTS.take, &self.link.base);
-        command.arg(limit).arg(LEASE.as_millis() as u64);
-        let (leased,): (Leased,) = self.link.query(&command).await?;
-        let lanes = leased.into_iter().filter_map(|(name, chunks)| {
-            let chunks = chunks.into_iter().map(|(id, chunk)| (id, chunk.into())).collect();
-            Some(ClaimedLane { lane: Lane::parse(&name)?, chunks })
-        });
-        Ok(Claim { lanes: lanes.collect() })
-    }
-
-    async fn release(&self, claim: Claim) -> Result<(), QueueError> {
-        let mut command = call(&SCRIPTS.release, &self.link.base);
-        for ClaimedLane { lane, chunks } in &claim.lanes {
-            command.arg(lane.to_string()).arg(chunks.len());
-            for (id, chunk) in chunks {
-                command.arg(id).arg(codec::records(chunk).count());
-            }
-        }
-        let (vanished,): (u64,) = self.link.query(&command).await?;
-        if vanished > 0 {
-            VANISHED.inc_by(vanished);
-            tracing::error!(vanished, "something else deleted queued entries from Redis");
-        }
-        Ok(())
-    }
-
-    async fn work_arrived(&self) {
-        self.listener.get_or_init(|| {
-            AbortOnDropHandle::new(tokio::spawn(self.link.listen(Arc::clone(&self.arrived))))
-        });
-        self.arrived.notified().await;
-    }
-
     async fn tidy(&self) -> Result<(), QueueError> {
         let recent = Arc::clone(&self.recent);
         let expiry = tokio::task::spawn_blocking(move || recent.expire(Time::now()));
@@ -273,5 +238,43 @@ impl Queue for Redis {
     async fn replace_log(&self, log: Log, position: u64, chunk: Vec<u8>) -> Result<(), QueueError> {
         let mut command = call(&SCRIPTS.log, &self.log_key(log));
         self.link.query(command.arg(chunk).arg("replace").arg(position)).await
+    }
+}
+
+#[async_trait]
+impl Feed for Redis {
+    async fn take(&self, limit: usize) -> Result<Claim, QueueError> {
+        type Leased = Vec<(String, Vec<(String, Vec<u8>)>)>;
+        let mut command = call(&SCRIPTS.take, &self.link.base);
+        command.arg(limit).arg(LEASE.as_millis() as u64);
+        let (leased,): (Leased,) = self.link.query(&command).await?;
+        let lanes = leased.into_iter().filter_map(|(name, chunks)| {
+            let chunks = chunks.into_iter().map(|(id, chunk)| (id, chunk.into())).collect();
+            Some(ClaimedLane { lane: Lane::parse(&name)?, partition: 0, chunks })
+        });
+        Ok(Claim { lanes: lanes.collect() })
+    }
+
+    async fn release(&self, claim: Claim) -> Result<(), QueueError> {
+        let mut command = call(&SCRIPTS.release, &self.link.base);
+        for ClaimedLane { lane, chunks, .. } in &claim.lanes {
+            command.arg(lane.to_string()).arg(chunks.len());
+            for (id, chunk) in chunks {
+                command.arg(id).arg(codec::records(chunk).count());
+            }
+        }
+        let (vanished,): (u64,) = self.link.query(&command).await?;
+        if vanished > 0 {
+            VANISHED.inc_by(vanished);
+            tracing::error!(vanished, "something else deleted queued entries from Redis");
+        }
+        Ok(())
+    }
+
+    async fn work_arrived(&self) {
+        self.listener.get_or_init(|| {
+            AbortOnDropHandle::new(tokio::spawn(self.link.listen(Arc::clone(&self.arrived))))
+        });
+        self.arrived.notified().await;
     }
 }

@@ -1,0 +1,1 @@
+//! RabbitMQ between the queue and the workers.
