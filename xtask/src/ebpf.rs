@@ -20,7 +20,7 @@ const LLVM: [Package; 2] = [
 const TARGET: &str = "bpfel-unknown-none";
 const MANIFEST: &str = "iosor-ebpf/Cargo.toml";
 const OBJECTS: [(&str, &str); 2] =
-    [("guard", "iosor-gateway/src/xdp/guard.o"), ("flood", "tests/src/namespace/flood.o")];
+    [("guard", "iosor-gateway/src/xdp/guard.o"), ("baseline", "tests/src/namespace/baseline.o")];
 
 /// Rewrites the committed objects or, with `check`, fails unless their source gives the same bytes.
 ///

@@ -1,5 +1,32 @@
+//! What a SYN flood costs under each filter, and what is left for signed webhooks.
+
+mod filter;
+mod packets;
+mod webhooks;
+
+use std::net::Ipv4Addr;
+
+use anyhow::{Result, ensure};
+
 use crate::Options;
 
-pub async fn run(_: &Options) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+/// Where a flood claims to come from.
+#[derive(Clone, Copy)]
+struct Senders {
+    name: &'static str,
+    prefix: (Ipv4Addr, u32),
+}
+
+const ONE: Senders = Senders { name: "one address", prefix: (Ipv4Addr::new(198, 51, 100, 7), 32) };
+const RANDOM: Senders = Senders { name: "random", prefix: (Ipv4Addr::new(10, 0, 0, 0), 8) };
+
+pub async fn run(options: &Options) -> Result<()> {
+    ensure!(nix::unistd::geteuid().is_root(), "the XDP benchmarks need root");
+    packets::run(options).await?;
+    webhooks::run(options).await?;
+    println!(
+        "All filters ran on a veth, with XDP in native mode. A veth is not a network card: it has \
+         no DMA, interrupts or driver, so compare the rows and do not carry the rates over.\n"
+    );
+    Ok(())
 }

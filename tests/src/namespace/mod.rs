@@ -3,7 +3,9 @@
 //! The namespaces have no names, so they vanish with the last thread, socket or process in them,
 //! even if the test is killed. All of this needs root.
 
+mod baseline;
 mod flood;
+mod traffic;
 
 use std::fs::{self, File};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -15,7 +17,9 @@ use anyhow::{Context, Result, ensure};
 use nix::sched::{CloneFlags, setns, unshare};
 use tokio::net::{TcpSocket, TcpStream};
 
-pub use self::flood::{Baseline, Flood, FloodCost};
+pub use self::baseline::Baseline;
+pub use self::flood::{Flood, FloodCost};
+pub use self::traffic::{Caller, Signer, Webhook};
 
 /// The gateway's end of the pair.
 pub const INTERFACE: &str = "gate";

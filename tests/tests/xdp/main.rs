@@ -2,7 +2,11 @@
 
 mod agreement;
 mod capacity;
+mod floods;
 mod frames;
+mod lifecycle;
+mod limits;
 mod model;
 mod rig;
+mod site;
 mod verdicts;
