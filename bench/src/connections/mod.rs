@@ -1,13 +1,11 @@
 //! What ten thousand idle or slow connections cost, and whether a message still gets in.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use iosor_tests::QueueKind;
-use rustls::{ClientConfig, RootCertStore};
 use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -19,6 +17,7 @@ use crate::kit::messages::Messages;
 use crate::kit::process::peak_resident_bytes;
 use crate::kit::servers::Server;
 use crate::kit::table::{Table, megabytes, milliseconds, thousands};
+use crate::kit::tls::{SERVER_NAME, self_signed};
 use crate::kit::wrk::recipients;
 
 const CONNECTING_AT_ONCE: usize = 64;
@@ -103,7 +102,7 @@ impl Client<'_> {
         socket2::SockRef::from(&socket).set_linger(Some(Duration::ZERO))?;
         match self.tls {
             Some(tls) => {
-                let stream = tls.connect(self.address.ip().into(), &mut socket).await?;
+                let stream = tls.connect(SERVER_NAME.try_into()?, &mut socket).await?;
                 self.speak(stream, opening, id).await?;
             }
             None => self.speak(&mut socket, opening, id).await?,
@@ -144,18 +143,4 @@ fn is_open(socket: &TcpStream) -> bool {
             Err(error) => return error.kind() == std::io::ErrorKind::WouldBlock,
         }
     }
-}
-
-/// The `[listen.tls]` table for a new certificate, and a client that trusts it.
-fn self_signed(folder: &TempDir) -> Result<(String, TlsConnector)> {
-    let pair = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-    let [certificate, key] = ["cert.pem", "key.pem"].map(|name| folder.path().join(name));
-    std::fs::write(&certificate, pair.cert.pem())?;
-    std::fs::write(&key, pair.signing_key.serialize_pem())?;
-    let mut roots = RootCertStore::empty();
-    roots.add(pair.cert.der().clone())?;
-    #[expect(deprecated, reason = "it selects ring, as the server does")]
-    let config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-    let settings = format!("[listen.tls]\ncertificate = {certificate:?}\nkey = {key:?}\n");
-    Ok((settings, Arc::new(config).into()))
 }

@@ -6,4 +6,5 @@ pub mod process;
 pub mod rounds;
 pub mod servers;
 pub mod table;
+pub mod tls;
 pub mod wrk;
