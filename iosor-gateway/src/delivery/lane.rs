@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::circuit::{Circuit, Failure, Flow};
 use super::client::Answer;
 use super::destination::Destination;
+use super::lease::Lease;
 use super::metrics::METRICS;
 use super::recorder::{Journal, Recorder};
 use super::slots::{Slot, Slots};
@@ -35,10 +36,12 @@ const FIRST_PAGE: usize = 8;
 const MAX_PAGE: usize = 128;
 /// Beyond the requests in flight. A crash repeats at most this many that were answered already.
 const MAX_UNRECORDED: usize = 512;
+const LEASE_LOOK_INTERVAL: Duration = Duration::from_millis(100);
 const AT_ONCE: Option<Time> = Some(Time::from_millis(0));
 
 pub struct Lane {
     dispatcher: Arc<Dispatcher>,
+    lease: Arc<Lease>,
     slots: Arc<Slots>,
     journal: Journal,
     nudges: watch::Receiver<i64>,
@@ -50,7 +53,8 @@ pub struct Lane {
     circuit: Circuit,
     /// In order of priority.
     ready: VecDeque<Delivery>,
-    in_flight: JoinSet<(Sent, Answer)>,
+    /// A request ends without an answer if the lease lapses.
+    in_flight: JoinSet<(Sent, Option<Answer>)>,
     in_hand: HashSet<i64>,
     page_size: usize,
     /// When the ledger will have something due that has not been read.
@@ -72,6 +76,7 @@ struct Sent {
 impl Lane {
     pub fn new(
         dispatcher: Arc<Dispatcher>,
+        lease: Arc<Lease>,
         recorder: Recorder,
         slots: Arc<Slots>,
         endpoint: Endpoint,
@@ -79,6 +84,7 @@ impl Lane {
     ) -> Self {
         Self {
             dispatcher,
+            lease,
             slots,
             journal: Journal::new(recorder, endpoint.id),
             nudges,
@@ -123,7 +129,11 @@ impl Lane {
     /// Does one thing, or waits for one. False when the lane has been idle for long enough.
     async fn step(&mut self) -> bool {
         let now = Time::now();
-        let flow = self.circuit.flow(now);
+        let flow = if self.lease.is_valid() {
+            self.circuit.flow(now)
+        } else {
+            Flow::RestUntil(now + LEASE_LOOK_INTERVAL)
+        };
         let max_in_hand = self.dispatcher.settings.tenant_concurrency as usize + MAX_UNRECORDED;
         let may_send = match flow {
             Flow::Free => self.in_hand.len() < max_in_hand,
@@ -233,14 +243,23 @@ impl Lane {
         let revision = self.endpoint.revision;
         let sent = Sent { seq, key, created_at, number: attempts + 1, is_probe, revision };
         let (dispatcher, destination) = (self.dispatcher.clone(), destination.clone());
+        let lease = self.lease.clone();
         self.in_flight.spawn(async move {
-            let answer = dispatcher.destinations.send(&destination, key, content).await;
+            let answer = tokio::select! {
+                biased;
+                () = lease.lapsed() => None,
+                answer = dispatcher.destinations.send(&destination, key, content) => Some(answer),
+            };
             drop(slot);
             (sent, answer)
         });
     }
 
-    fn conclude(&mut self, sent: &Sent, answer: Answer) {
+    fn conclude(&mut self, sent: &Sent, answer: Option<Answer>) {
+        let Some(answer) = answer else {
+            self.in_hand.remove(&sent.seq);
+            return self.forget_ready();
+        };
         let now = Time::now();
         let failing_before = self.circuit.failing_since();
         let (result, fate) = if answer.is_success() {

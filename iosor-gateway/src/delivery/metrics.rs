@@ -47,7 +47,7 @@ fn register() -> prometheus::Result<Metrics> {
         )?,
         leases_lost: register_int_counter!(
             "iosor_delivery_leases_lost_total",
-            "Times that this worker stopped sending because it could not renew its lease."
+            "Times that another worker took over because this one did not renew its lease."
         )?,
     })
 }

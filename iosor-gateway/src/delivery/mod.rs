@@ -68,7 +68,7 @@ impl Dispatcher {
     pub async fn run(self: Arc<Self>, stop: CancellationToken) {
         let take_lease = || Lease::take(&self.ledger, self.settings.lease);
         while let Some(taken) = stop.run_until_cancelled(take_lease()).await {
-            let mut lease = match taken {
+            let lease = match taken {
                 Ok(lease) => lease,
                 Err(error) => {
                     tracing::warn!(%error, "cannot start delivering, and will try again");
@@ -76,16 +76,14 @@ impl Dispatcher {
                     continue;
                 }
             };
-            let holder = lease.holder;
             tokio::select! {
                 biased;
                 () = lease.keep() => {
                     METRICS.leases_lost.inc();
-                    tracing::warn!("delivery.lease ran out: requests in flight will be repeated");
+                    tracing::warn!("delivery.lease ran out, and another worker took over");
                 }
-                () = scout::run(&self, holder, &stop) => {}
+                () = scout::run(&self, &lease, &stop) => lease.give_up().await,
             }
-            lease.give_up().await;
         }
     }
 }

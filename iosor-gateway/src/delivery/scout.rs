@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::lane::{Lane, SHUTDOWN_GRACE};
+use super::lease::Lease;
 use super::metrics::METRICS;
 use super::recorder::Recorder;
 use super::slots::SlotPool;
@@ -36,7 +37,7 @@ enum Found {
 
 struct Scout<'a> {
     dispatcher: &'a Arc<Dispatcher>,
-    holder: i64,
+    lease: &'a Arc<Lease>,
     stop: &'a CancellationToken,
     recorder: Recorder,
     slots: SlotPool,
@@ -48,12 +49,12 @@ struct Scout<'a> {
 }
 
 /// Runs until `stop` and the lanes have wound down. Dropping it ends every request at once.
-pub async fn run(dispatcher: &Arc<Dispatcher>, holder: i64, stop: &CancellationToken) {
+pub async fn run(dispatcher: &Arc<Dispatcher>, lease: &Arc<Lease>, stop: &CancellationToken) {
     let (recorder, write_records) = Recorder::new(dispatcher.ledger.clone());
     let settings = &dispatcher.settings;
     let scout = Scout {
         dispatcher,
-        holder,
+        lease,
         stop,
         recorder,
         slots: SlotPool::new(settings.concurrency, settings.tenant_concurrency),
@@ -105,7 +106,9 @@ impl Scout<'_> {
                 });
             } else if self.idle.remove(&endpoint.id) {
                 self.start_lane(endpoint);
-            } else if holder.is_none_or(|holder| holder == self.holder) && self.serves(&endpoint) {
+            } else if holder.is_none_or(|holder| holder == self.lease.holder)
+                && self.serves(&endpoint)
+            {
                 unclaimed.push(endpoint);
             }
         }
@@ -122,7 +125,7 @@ impl Scout<'_> {
     }
 
     async fn claim_and_release(&mut self, unclaimed: Vec<Endpoint>) {
-        let (holder, idle) = (self.holder, std::mem::take(&mut self.idle));
+        let (holder, idle) = (self.lease.holder, std::mem::take(&mut self.idle));
         let claim = self.dispatcher.ledger.write(move |tx| {
             idle.iter().try_for_each(|&endpoint| leases::release(tx, holder, endpoint))?;
             let mut claimed = Vec::new();
@@ -142,9 +145,9 @@ impl Scout<'_> {
     fn start_lane(&mut self, endpoint: Endpoint) {
         let (nudge, nudges) = watch::channel(endpoint.revision);
         self.nudges.insert(endpoint.id, nudge);
+        let (dispatcher, lease) = (self.dispatcher.clone(), self.lease.clone());
         let slots = self.slots.slots_of(endpoint.owner());
-        let lane =
-            Lane::new(self.dispatcher.clone(), self.recorder.clone(), slots, endpoint, nudges);
+        let lane = Lane::new(dispatcher, lease, self.recorder.clone(), slots, endpoint, nudges);
         self.lanes.spawn(lane.run(self.stop.clone()));
     }
 

@@ -1,10 +1,11 @@
 //! Workers that die, stall, or share a ledger.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::time::Duration;
 
 use iosor_tests::receiver::{Answer, Receiver};
-use iosor_tests::{Gateway, QueueKind, Redis, TO, message, on_both_queues, wait_until};
+use iosor_tests::{Gateway, PATIENCE, QueueKind, Redis, TO, message, on_both_queues, wait_until};
 use nix::sys::signal::Signal;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -87,13 +88,12 @@ async fn a_stalled_workers_endpoint_is_taken_over_and_it_does_not_carry_on() {
     first.settled().await;
 
     // Stopped while it holds SQLite's write lock, it would stall every other worker too.
-    let ledger = rusqlite::Connection::open(folder.path().join("ledger.db")).unwrap();
-    ledger.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let lock = lock_ledger(&folder.path().join("ledger.db"));
     first.process.signal(Signal::SIGSTOP);
     let state = format!("/proc/{}/status", first.pid());
     wait_until("a stop", async || std::fs::read_to_string(&state).unwrap().contains("(stopped)"))
         .await;
-    drop(ledger);
+    drop(lock);
 
     receiver.answer(|_| Answer::Status(200));
     second.restart().await;
@@ -108,6 +108,33 @@ async fn a_stalled_workers_endpoint_is_taken_over_and_it_does_not_carry_on() {
     second.kill();
     first.send(&message("later", "hi")).await;
     receiver.accepted_keys(21).await;
+}
+
+#[tokio::test]
+async fn a_lone_worker_waits_a_stalled_ledger_out_and_keeps_its_results() {
+    let receiver = Receiver::answering(|_| Answer::After(Duration::from_millis(10))).await;
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("ledger.db");
+    let gateway = setup("lease = '1s'\ntenant_concurrency = 1").ledger(&file).start().await;
+    add_tenant(&gateway, "acme", TO, &receiver.url()).await;
+    send_many(&gateway, TO, 0..150).await;
+    gateway.settled().await;
+    let lock = lock_ledger(&file);
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    drop(lock);
+    drained(&gateway).await;
+    // Only a request that is in flight as the lease lapses is repeated, and a busy machine adds lapses.
+    assert!((150..160).contains(&receiver.received().len()), "{}", receiver.received().len());
+    assert_eq!(gateway.export(&format!("{WEBHOOK}/attempts")).await.len(), 150);
+    assert_eq!(gateway.metric("iosor_delivery_leases_lost").await, 0.0);
+}
+
+/// Nobody else can write until the connection is dropped.
+fn lock_ledger(file: &Path) -> rusqlite::Connection {
+    let connection = rusqlite::Connection::open(file).unwrap();
+    connection.busy_timeout(PATIENCE).unwrap();
+    connection.execute_batch("BEGIN IMMEDIATE").unwrap();
+    connection
 }
 
 #[tokio::test]

@@ -2,22 +2,24 @@
 
 use serde::Serialize;
 
-use super::{endpoints, named};
+use super::endpoints;
 use crate::ledger::Result;
-use crate::ledger::db::{Record, Tx, params, record};
+use crate::ledger::db::{Record, Tx, names, params, record};
 use crate::message::{Key, Time};
 
-named!(Reason {
-    /// Every attempt failed.
-    Exhausted = "exhausted",
-    /// It never had its turn while its endpoint failed for days.
-    Overdue = "overdue",
-    /// Its endpoint was failing with a backlog over the cap.
-    Overflow = "overflow",
-    Erased = "erased",
-    /// What was stored cannot be made into a request.
-    Unreadable = "unreadable",
-});
+names! {
+    pub enum Reason {
+        /// Every attempt failed.
+        Exhausted = "exhausted",
+        /// It never had its turn while its endpoint failed for days.
+        Overdue = "overdue",
+        /// Its endpoint was failing with a backlog over the cap.
+        Overflow = "overflow",
+        Erased = "erased",
+        /// What was stored cannot be made into a request.
+        Unreadable = "unreadable",
+    }
+}
 
 record! {
     #[derive(Clone, Debug, Serialize)]

@@ -4,9 +4,8 @@ use std::fmt;
 
 use url::Url;
 
-use super::named;
 use super::secrets::{self, DEFAULT_OVERLAP, SigningKey};
-use crate::ledger::db::{Record, Tx, params, record};
+use crate::ledger::db::{Record, Tx, names, params, record};
 use crate::ledger::{LedgerError, Result};
 use crate::message::{Time, keyword};
 use crate::secret::Secret;
@@ -20,14 +19,21 @@ pub const FORWARDED_EVENTS: &str = "events";
 
 const MAX_URL_BYTES: usize = 2048;
 
-named!(Kind { Tenant = "tenant", Source = "source", });
+names! {
+    pub enum Kind {
+        Tenant = "tenant",
+        Source = "source",
+    }
+}
 
-named!(State {
-    Active = "active",
-    Paused = "paused",
-    /// It answered 410.
-    Disabled = "disabled",
-});
+names! {
+    pub enum State {
+        Active = "active",
+        Paused = "paused",
+        /// It answered 410.
+        Disabled = "disabled",
+    }
+}
 
 /// The tenant or the forwarding source that an endpoint belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

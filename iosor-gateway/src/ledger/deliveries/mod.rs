@@ -79,34 +79,3 @@ CREATE TABLE attempts (
     PRIMARY KEY (endpoint, seq)
 ) STRICT, WITHOUT ROWID;
 ";
-
-/// Declares an enum that is stored and shown by name.
-macro_rules! named {
-    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
-        pub enum $name { $($(#[$doc])* #[serde(rename = $text)] $variant,)+ }
-
-        impl $name {
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $text,)+ }
-            }
-        }
-
-        impl $crate::ledger::db::ToValue for $name {
-            fn to_value(&self) -> $crate::ledger::db::Value<'_> {
-                $crate::ledger::db::Value::Text(self.name())
-            }
-        }
-
-        impl $crate::ledger::db::FromValue for $name {
-            fn from_value(value: $crate::ledger::db::Value<'_>) -> Option<Self> {
-                match value {
-                    $($crate::ledger::db::Value::Text($text) => Some(Self::$variant),)+
-                    _ => None,
-                }
-            }
-        }
-    };
-}
-use named;
