@@ -71,6 +71,8 @@ struct Sent {
     number: u32,
     is_probe: bool,
     revision: i64,
+    /// Held until the answer has been heeded, so that nothing more is sent before that.
+    _slot: Slot,
 }
 
 impl Lane {
@@ -241,7 +243,8 @@ impl Lane {
             }
         };
         let revision = self.endpoint.revision;
-        let sent = Sent { seq, key, created_at, number: attempts + 1, is_probe, revision };
+        let sent =
+            Sent { seq, key, created_at, number: attempts + 1, is_probe, revision, _slot: slot };
         let (dispatcher, destination) = (self.dispatcher.clone(), destination.clone());
         let lease = self.lease.clone();
         self.in_flight.spawn(async move {
@@ -250,7 +253,6 @@ impl Lane {
                 () = lease.lapsed() => None,
                 answer = dispatcher.destinations.send(&destination, key, content) => Some(answer),
             };
-            drop(slot);
             (sent, answer)
         });
     }

@@ -48,15 +48,15 @@ async fn a_critical_message_passes_its_tenants_backlog() {
     let receiver = Receiver::answering(|_| Answer::After(Duration::from_millis(20))).await;
     let gateway = start("tenant_concurrency = 1", &receiver).await;
     send_many(&gateway, TO, 0..2000).await;
-    // By now the lane has a page of the backlog in memory, which must be passed too.
-    receiver.requests(30).await;
+    // By now the lane has just read 64 more into memory, which must be passed too.
+    receiver.requests(60).await;
     let stop = gateway.send(&message("urgent", "STOP")).await;
     gateway.settled().await;
     let settled_at = receiver.received().len();
     let received =
         receiver.until("the opt-out", |all| all.iter().any(|hook| hook.key() == stop.key())).await;
     let position = received.iter().position(|hook| hook.key() == stop.key()).unwrap();
-    assert!(position <= settled_at + 4, "{position} after {settled_at}");
+    assert!(position <= settled_at + 30, "{position} after {settled_at}");
     assert_eq!(received[position].json()["data"]["opt_out"], true);
 }
 

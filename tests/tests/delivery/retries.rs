@@ -132,7 +132,7 @@ async fn messages_that_the_endpoint_always_refuses_do_not_block_the_rest() {
 #[tokio::test]
 async fn a_new_url_gets_what_was_waiting_for_the_old_one() {
     let (old, new) = (Receiver::answering(|_| Answer::Hang).await, Receiver::start().await);
-    let gateway = start("retry_after = ['1h']\ntimeout = '1s'", &old).await;
+    let gateway = start("retry_after = ['1h']\ntimeout = '3s'", &old).await;
     let sent_at = Time::now();
     send_many(&gateway, TO, 0..3).await;
     let attempts = eventually("three timeouts", async || {
@@ -141,7 +141,7 @@ async fn a_new_url_gets_what_was_waiting_for_the_old_one() {
     })
     .await;
     assert!(attempts[0]["error"].as_str().unwrap().contains("delivery.timeout"));
-    assert!(attempts[0]["duration_ms"].as_u64().unwrap() >= 1000);
+    assert!(attempts[0]["duration_ms"].as_u64().unwrap() >= 3000);
     gateway.ok("PUT", "/v1/tenants/acme", json!({"webhook_url": new.url()})).await;
     assert_eq!(new.accepted_keys(3).await, keys(&attempts));
 }
