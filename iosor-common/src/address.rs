@@ -12,6 +12,9 @@ pub struct Address(pub [u32; 4]);
 const IPV4_MARK: u32 = 0xffff_u32.to_be();
 
 impl Address {
+    /// 0.0.0.0.
+    pub(crate) const UNSPECIFIED: Self = Self([0, 0, IPV4_MARK, 0]);
+
     /// The IPv4 address that starts at `header[at]`.
     #[inline(always)]
     pub(crate) fn read_v4(header: &[u8], at: usize) -> Self {

@@ -36,7 +36,7 @@ impl Frame for [u8] {
 }
 
 /// Where a packet's TCP or UDP header is, and whom it is from.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Segment {
     pub sender: Address,
     pub is_ipv6: bool,
@@ -65,6 +65,15 @@ pub(crate) enum TcpRole {
 }
 
 impl Segment {
+    /// Not all zeros, which the kernel program would write with a slow `memset`.
+    pub(crate) const UNREAD: Self = Self {
+        sender: Address::UNSPECIFIED,
+        is_ipv6: false,
+        ip_offset: 14,
+        transport_offset: 34,
+        is_first_fragment: false,
+    };
+
     /// Walks the headers before the transport's, filling in `self` as far as it gets.
     #[inline(always)]
     pub(crate) fn locate(&mut self, frame: &(impl Frame + ?Sized)) -> Contents {

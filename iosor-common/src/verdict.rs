@@ -34,14 +34,14 @@ pub enum Socket {
 
 /// Decides about `frame`, charges the buckets if it passes, and names its sender.
 ///
-/// The sender is all zeros if the frame shows none.
+/// The sender is 0.0.0.0 if the frame shows none.
 #[inline(always)]
 pub fn decide(
     frame: &(impl Frame + ?Sized),
     policy: &Policy,
     host: &impl Host,
 ) -> (Reason, Address) {
-    let mut segment = Segment::default();
+    let mut segment = Segment::UNREAD;
     let reason = match segment.locate(frame) {
         Contents::Other => Reason::Other,
         Contents::Malformed => Reason::Malformed,

@@ -16,7 +16,7 @@ pub const BULK_NUMBER: &str = "+12025550199";
 const STRANGER: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 200);
 
 const OTP_INTERVAL: Duration = Duration::from_millis(100);
-/// Together, 2,000 requests a second: ten times the gateway's limit.
+/// Together, up to 2,000 requests a second: ten times the gateway's limit.
 const CONNECTIONS: u64 = 20;
 const REQUEST_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -38,11 +38,9 @@ impl Act {
 
     pub fn caption(self) -> &'static str {
         match self {
-            Self::RetryStorm => {
-                "A retry storm: the provider resends a password 2,000 times a second"
-            }
-            Self::BulkSpike => "A bulk spike: replies to a campaign, at ten times the limit",
-            Self::SynFlood => "A SYN flood: 200,000 packets a second, from forged addresses",
+            Self::RetryStorm => "A retry storm: the provider resends one password over and over",
+            Self::BulkSpike => "A bulk spike: replies to a campaign, far above the limit",
+            Self::SynFlood => "A SYN flood: every packet from another forged address",
             Self::BadSignatures => "An HTTP flood with bad signatures: the kernel starts to shed",
             Self::Calm => "Calm: the shed lease runs out by itself",
         }

@@ -18,7 +18,8 @@ use crate::Options;
 
 const SETTINGS: &str = "
     delivery.allow_networks = ['127.0.0.0/8']
-    limits.messages_per_second = 200";
+    limits.messages_per_second = 200
+    limits.xdp_unknown_syn_per_second = 2000";
 
 pub async fn run(options: &Options) -> Result<()> {
     ensure!(nix::unistd::geteuid().is_root(), "the demo needs root, for its network namespaces");
@@ -36,8 +37,8 @@ async fn play(network: Arc<Network>, seconds_per_act: u32) -> Result<()> {
     let guard = &gateway.status().await["xdp"];
     ensure!(guard["mode"] == "native", "the guard did not attach in native mode: {guard}");
     println!(
-        "iosor runs in a private network namespace, with its XDP guard on a veth and a limit of \
-         200 messages/s.\nA provider sends one-time passwords throughout. Each line is one second."
+        "iosor runs in a private network namespace, with its XDP guard on a veth and limits of \
+         200 messages/s and 2,000 SYNs/s from strangers.\nA provider sends one-time passwords throughout. Each line is one second."
     );
 
     let otps = Otps::start(&network);

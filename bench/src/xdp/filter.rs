@@ -30,6 +30,7 @@ impl Filter {
     pub async fn stage<T: Send + 'static>(
         self,
         core: usize,
+        limits: XdpLimits,
         measure: impl AsyncFnOnce(Arc<Network>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let script = async move |network: Arc<Network>| {
@@ -41,7 +42,7 @@ impl Filter {
                 Self::None | Self::Nftables => Some(network.attach(Baseline::PassAll)?),
             };
             if self == Self::Nftables {
-                network.inside.output(Command::new("nft").arg(ruleset()))?;
+                network.inside.output(Command::new("nft").arg(ruleset(&limits)))?;
             }
             let setup = if self == Self::Iosor { Setup::guarded } else { Setup::in_network };
             let gateway = setup(QueueKind::Embedded)
@@ -50,6 +51,7 @@ impl Filter {
                 .wrapped_in(&["taskset", "--cpu-list", &core.to_string()])
                 .start()
                 .await;
+            gateway.ok("PATCH", "/v1/limits", serde_json::to_value(limits)?).await;
             let guard = &gateway.status().await["xdp"];
             ensure!(self != Self::Iosor || guard["mode"] == "native", "not native: {guard}");
             measure(network).await
@@ -58,9 +60,8 @@ impl Filter {
     }
 }
 
-/// iosor's default limits on SYNs, at the earliest hook that nftables has.
-fn ruleset() -> String {
-    let limits = XdpLimits::default();
+/// iosor's limits on SYNs, at the earliest hook that nftables has.
+fn ruleset(limits: &XdpLimits) -> String {
     let limit =
         |rate: u32, burst: u32| format!("limit rate over {rate}/second burst {burst} packets");
     let budget = |rate: u32| limit(rate, rate / 10);

@@ -2,6 +2,7 @@
 
 mod filter;
 mod packets;
+mod program;
 mod webhooks;
 
 use std::net::Ipv4Addr;
@@ -22,6 +23,7 @@ const RANDOM: Senders = Senders { name: "random", prefix: (Ipv4Addr::new(10, 0, 
 
 pub async fn run(options: &Options) -> Result<()> {
     ensure!(nix::unistd::geteuid().is_root(), "the XDP benchmarks need root");
+    program::run()?;
     packets::run(options).await?;
     webhooks::run(options).await?;
     println!(

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use iosor::xdp::XdpLimits;
 use iosor_tests::namespace::{Flood, Network};
 
 use super::filter::Filter;
@@ -15,6 +16,9 @@ use crate::kit::table::{Table, thousands};
 
 /// The floor comes first and the peer second: the other columns refer to them.
 const FILTERS: [Filter; 4] = [Filter::BareDrop, Filter::Nftables, Filter::Iosor, Filter::None];
+
+/// Far below what the sender manages, so that nearly every packet is a drop.
+const BUDGET: u32 = 100;
 
 struct Sample {
     cpu_ns: f64,
@@ -53,9 +57,10 @@ pub async fn run(options: &Options) -> Result<()> {
     }
     println!("## CPU per packet of a SYN flood\n\n{table}");
     println!(
-        "One thread writes to a packet socket and does the receiver's work, so the bare drop is the \
-         cost of sending. That includes the socket buffer, which on a card only XDP saves. The cost of \
-         answering the SYNs that a filter passes is included. Target: 0.50 of nftables or less.\n"
+        "One thread writes to a packet socket and does the receiver's work, so the bare drop is \
+         the cost of sending. That includes the socket buffer, which on a card only XDP saves. \
+         Both filters limit each source, and pass {BUDGET} SYNs/s in all. Target: 0.50 of \
+         nftables or less.\n"
     );
     Ok(())
 }
@@ -72,5 +77,6 @@ async fn measure(filter: Filter, senders: Senders, duration: Duration) -> Result
             passed_share: network.inside.statistic("IpInReceives")? as f64 / frames,
         })
     };
-    filter.stage(cores()?[0], flood).await
+    let limits = XdpLimits { xdp_unknown_syn_per_second: BUDGET, ..XdpLimits::default() };
+    filter.stage(cores()?[0], limits, flood).await
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use iosor::xdp::XdpLimits;
 use iosor_tests::TO;
 use iosor_tests::namespace::{Flood, GATEWAY_V4, Network, PORT, PROVIDER, Signer, Webhook};
 use nix::errno::Errno;
@@ -24,6 +25,7 @@ const FORGED: Senders = Senders { name: "the provider's address", prefix: (PROVI
 
 struct Sample {
     tally: Tally,
+    per_second: f64,
     flood_per_second: f64,
 }
 
@@ -50,7 +52,7 @@ pub async fn run(options: &Options) -> Result<()> {
         table.row([
             flood.map_or("no flood", |senders| senders.name).to_owned(),
             filter.name().to_owned(),
-            Spread::of(own, |sample| sample.tally.accepted as f64 / seconds as f64).whole_numbers(),
+            Spread::of(own, |sample| sample.per_second).whole_numbers(),
             percent(sum(|tally| tally.accepted), sum(|tally| tally.sent)),
             milliseconds(Duration::from_secs_f64(p99)),
             thousands(Spread::of(own, |sample| sample.flood_per_second).median),
@@ -60,6 +62,7 @@ pub async fn run(options: &Options) -> Result<()> {
     println!(
         "Twilio webhooks over {CONNECTIONS} connections, a new one after every \
          {REQUESTS_PER_CONNECTION} requests, from an address that both filters list as a provider. \
+         Both have iosor's default limits. \
          The flood is sent at {} packets/s from the gateway's one core, and takes priority as \
          interrupts do. It falls short of that rate where the core cannot take more.\n",
         thousands(FLOOD_PER_SECOND.into())
@@ -83,9 +86,10 @@ async fn measure((flood, filter): (Option<Senders>, Filter), duration: Duration)
         let tally = sending.await?;
         let cost = flood.map(Flood::stop).transpose()?;
         let rate = cost.map(|cost| cost.frames as f64 / cost.elapsed.as_secs_f64());
-        Ok(Sample { tally, flood_per_second: rate.unwrap_or_default() })
+        let per_second = tally.accepted as f64 / tally.elapsed.max(duration).as_secs_f64();
+        Ok(Sample { tally, per_second, flood_per_second: rate.unwrap_or_default() })
     };
-    filter.stage(gateway_core, script).await
+    filter.stage(gateway_core, XdpLimits::default(), script).await
 }
 
 /// The flood's thread inherits the core and the priority of the one that starts it.

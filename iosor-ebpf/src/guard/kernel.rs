@@ -1,5 +1,6 @@
 //! The frame, the clock and the maps, as the verdict sees them.
 
+use core::arch::asm;
 use core::cell::Cell;
 use core::mem::MaybeUninit;
 use core::ops::Deref;
@@ -39,6 +40,29 @@ impl<'a> Kernel<'a> {
     pub fn new(context: &'a XdpContext, policy: &Policy) -> Self {
         Self { context, now_ns: Cell::new(policy.fixed_clock_ns) }
     }
+
+    /// Where nearly all headers are. Reading them there is several times faster than the helper.
+    #[inline(always)]
+    fn in_first_buffer<const N: usize>(&self, offset: u32) -> Option<[u8; N]> {
+        let offset = opaque(offset as usize);
+        if offset > MAX_DIRECT_OFFSET {
+            return None;
+        }
+        let start = opaque(self.context.data() + offset);
+        // SAFETY: the bytes end inside the buffer.
+        (start + N <= self.context.data_end()).then(|| unsafe { *(start as *const [u8; N]) })
+    }
+}
+
+/// The verifier wants a bound on any offset into a packet.
+const MAX_DIRECT_OFFSET: usize = 256;
+
+/// Keeps the compiler from removing or regrouping a check that the verifier has to see.
+#[inline(always)]
+fn opaque(mut value: usize) -> usize {
+    // SAFETY: the assembly is empty.
+    unsafe { asm!("/* {0} */", inout(reg) value, options(nomem, nostack)) };
+    value
 }
 
 /// Lets the compiler read whole words from a header.
@@ -48,6 +72,9 @@ struct Aligned<T>(T);
 impl Frame for Kernel<'_> {
     #[inline(always)]
     fn read<const N: usize>(&self, offset: u32) -> Option<[u8; N]> {
+        if let Some(bytes) = self.in_first_buffer(offset) {
+            return Some(bytes);
+        }
         let mut bytes = MaybeUninit::<Aligned<[u8; N]>>::uninit();
         // SAFETY: the helper checks the frame's bounds, and fills all `N` bytes if it returns 0.
         unsafe {

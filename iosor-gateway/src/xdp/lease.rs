@@ -3,8 +3,9 @@
 use super::XdpLimits;
 
 const WINDOW_NS: u64 = 1_000_000_000;
-/// A flood keeps the lease at this fraction of the rate that starts it.
-const HOLD_DIVISOR: u64 = 10;
+/// A flood keeps the lease at this fraction of the rate that starts it: less than shedding lets
+/// one source send.
+const HOLD_DIVISOR: u64 = 20;
 
 #[derive(Default)]
 pub struct Lease {
@@ -57,23 +58,23 @@ mod tests {
     fn play<const N: usize>(phases: [(u64, u64, u64); N]) -> [bool; N] {
         let (mut lease, mut now_ns) = (Lease::default(), 0);
         phases.map(|(seconds, refused, throttled)| {
-            for _ in 0..seconds * 10 {
-                now_ns += WINDOW_NS / 10;
-                lease.observe(refused / 10, throttled / 10, &XdpLimits::default(), now_ns);
+            for _ in 0..seconds {
+                now_ns += WINDOW_NS;
+                lease.observe(refused, throttled, &XdpLimits::default(), now_ns);
             }
             lease.holds(now_ns)
         })
     }
 
     #[test]
-    fn a_flood_starts_the_lease_a_tenth_of_it_keeps_it_and_it_ends_by_itself() {
-        let held = play([(60, 490, 0), (1, 500, 0), (60, 50, 0), (4, 40, 0), (2, 40, 0)]);
+    fn a_flood_starts_the_lease_a_trickle_keeps_it_and_it_ends_by_itself() {
+        let held = play([(60, 99, 0), (1, 100, 0), (60, 5, 0), (4, 4, 0), (2, 4, 0)]);
         assert_eq!(held, [false, true, true, true, false]);
     }
 
     #[test]
     fn throttled_packets_keep_a_lease_but_start_none() {
-        let held = play([(60, 0, 100_000), (1, 500, 0), (60, 0, 50), (6, 0, 0)]);
+        let held = play([(60, 0, 100_000), (1, 100, 0), (60, 0, 5), (6, 0, 0)]);
         assert_eq!(held, [false, true, true, false]);
     }
 }

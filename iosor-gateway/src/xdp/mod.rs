@@ -19,7 +19,7 @@ use anyhow::{Context, Result};
 use aya::maps::MapError;
 use ipnet::IpNet;
 use tokio_util::sync::CancellationToken;
-use tracing::{error, info, warn};
+use tracing::{debug, error, info, warn};
 
 pub use self::link::{Link, Mode, ethernet_index};
 pub use self::program::Program;
@@ -57,7 +57,12 @@ impl Guard {
                 if let Err(error) = privileges::give_up() {
                     error!(%error, "cannot drop capabilities");
                 }
-                attached.map_err(|error| format!("cannot attach to {interface}: {error:#}"))
+                attached.map_err(|error| {
+                    // The verifier's log can run to megabytes.
+                    let whole = format!("cannot attach to {interface}: {error:#}");
+                    debug!("{whole}");
+                    whole.lines().take(1).collect()
+                })
             }
         };
         let guard = Self { attached };

@@ -98,7 +98,9 @@ impl Default for XdpLimits {
             xdp_shed_source_syn_per_second: 10,
             xdp_shed_source_packets_per_second: 200,
             xdp_shed_unknown_syn_per_second: 1000,
-            xdp_shed_at_refusals_per_second: 500,
+            // Ingress closes a failing peer's connections, so one source's refusals soon settle at
+            // its SYN rate. A higher value would never see a flood from one address.
+            xdp_shed_at_refusals_per_second: 100,
             xdp_shed_lease: Duration::from_secs(5),
             xdp_learned_for: Duration::from_hours(24),
         }

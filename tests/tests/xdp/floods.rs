@@ -89,15 +89,13 @@ fn http_flood(network: &Arc<Network>, signer: fn() -> Signer) -> JoinSet<()> {
 }
 
 /// Low enough for a debug build on a busy machine to reach.
-const EAGER: &str = "[limits]
-    xdp_shed_at_refusals_per_second = 20
-    xdp_shed_source_packets_per_second = 20";
+const FEW_PACKETS: &str = "limits.xdp_shed_source_packets_per_second = 20";
 
 #[test]
 #[ignore = "needs root"]
 fn bad_signatures_start_the_lease_and_it_ends_by_itself() {
     let setup =
-        Setup::guarded(Embedded).settings(EAGER).settings("xdp.nonessential_ports = [9100]");
+        Setup::guarded(Embedded).settings(FEW_PACKETS).settings("xdp.nonessential_ports = [9100]");
     with_site(setup, async |site| {
         let _ssh = TcpListener::bind("0.0.0.0:22").await.unwrap();
         let _nonessential = TcpListener::bind("0.0.0.0:9100").await.unwrap();
@@ -126,8 +124,9 @@ fn bad_signatures_start_the_lease_and_it_ends_by_itself() {
 #[test]
 #[ignore = "needs root"]
 fn a_bulk_range_whose_messages_are_shed_is_slowed_in_the_kernel() {
-    let bulk = "xdp.bulk_ranges = ['192.0.2.128/25']\nlimits.messages_per_second = 5";
-    with_site(Setup::guarded(Embedded).settings(EAGER).settings(bulk), async |site| {
+    let bulk = "xdp.bulk_ranges = ['192.0.2.128/25']
+        limits = { messages_per_second = 5, xdp_shed_at_refusals_per_second = 20 }";
+    with_site(Setup::guarded(Embedded).settings(FEW_PACKETS).settings(bulk), async |site| {
         let _flood = http_flood(&site.network, Signer::generic);
         site.until_status("shedding", true).await;
         site.until_counted("drop", "source_packet_rate").await;

@@ -93,6 +93,8 @@ impl Packet {
                     vec![0, 0, high, low, 0, 0, 0, 1]
                 }
                 IpNumber::AUTHENTICATION_HEADER => [&[0, 4][..], &[0; 22]].concat(),
+                // A few of these reach past what the program reads directly.
+                IpNumber::IPV6_ROUTE_HEADER => [&[0, 7][..], &[0; 62]].concat(),
                 _ => [&[0, 1][..], &[0; 14]].concat(),
             };
             extension[0] = next.0;
