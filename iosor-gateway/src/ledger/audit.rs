@@ -117,21 +117,23 @@ impl fmt::Display for AuditReport {
 impl Ledger {
     /// Reads every row, while settling goes on.
     pub async fn audit(&self) -> Result<AuditReport> {
-        self.read(|tx| {
-            let messages = tx.one("SELECT count(*) FROM messages", &[])?;
-            let mut report = AuditReport { messages, ..AuditReport::default() };
-            let numbered = tx.last_id("messages")?;
-            report.check(numbered as u64 == messages, "no message is missing", "all messages");
-            let replayed = replay_entries(tx, &mut report)?;
-            check_totals(tx, &mut report, &replayed)?;
-            check_wallets(tx, &mut report, replayed)?;
-            for (rule, sql) in RULES {
-                tx.for_each(sql, &[], |subject: String| report.check(false, rule, subject))?;
-            }
-            Ok(report)
-        })
-        .await
+        self.read(run).await
     }
+}
+
+pub(super) fn run(tx: &mut Tx<'_>) -> Result<AuditReport> {
+    tx.allow_long_work()?;
+    let messages = tx.one("SELECT count(*) FROM messages", &[])?;
+    let mut report = AuditReport { messages, ..AuditReport::default() };
+    let numbered = tx.last_id("messages")?;
+    report.check(numbered as u64 == messages, "no message is missing", "all messages");
+    let replayed = replay_entries(tx, &mut report)?;
+    check_totals(tx, &mut report, &replayed)?;
+    check_wallets(tx, &mut report, replayed)?;
+    for (rule, sql) in RULES {
+        tx.for_each(sql, &[], |subject: String| report.check(false, rule, subject))?;
+    }
+    Ok(report)
 }
 
 /// What one tenant's entries add up to, in integers too wide to overflow.

@@ -1,24 +1,22 @@
 //! Creates the tables, or checks that this version can read them.
 
-use super::db::{Tx, params};
+use super::db::Tx;
+use super::identity::{self, Identity, Standing};
 use super::{
-    LedgerError, Result, deliveries, inbox, keys, messages, numbers, operations, settle, tenants,
-    wallet,
+    Result, deliveries, inbox, keys, messages, numbers, operations, relock, settle, tenants, wallet,
 };
 
-const FORMAT: i64 = 1;
-
-const IDENTITY: &str =
-    "CREATE TABLE IF NOT EXISTS ledger (format INTEGER NOT NULL, id TEXT NOT NULL) STRICT;";
 const COUNTERS: &str =
     "CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) STRICT, WITHOUT ROWID;";
-const PIECES: &[&str] = &[
+/// All but the identity, which a copy does not take over as it is.
+pub const PIECES: &[&str] = &[
     COUNTERS,
     tenants::SCHEMA,
     numbers::SCHEMA,
     wallet::SCHEMA,
     messages::SCHEMA,
     keys::SCHEMA,
+    relock::SCHEMA,
     settle::PARTS_SCHEMA,
     settle::SET_ASIDE_SCHEMA,
     inbox::SCHEMA,
@@ -26,21 +24,20 @@ const PIECES: &[&str] = &[
     operations::SCHEMA,
 ];
 
-/// Returns the ledger's id.
-pub fn prepare(tx: &mut Tx<'_>) -> Result<String> {
-    tx.define(IDENTITY)?;
-    match tx.optional::<(i64, String)>("SELECT format, id FROM ledger", &[])? {
-        Some((FORMAT, id)) => Ok(id),
-        Some((format, _)) => Err(LedgerError::invalid(format_args!(
-            "the ledger has format {format}, and this iosor reads only format {FORMAT}: \
-             run the version that wrote it, or a later one"
-        ))),
+/// Writers take turns, so of the nodes that start together only the first changes anything.
+pub fn prepare(tx: &mut Tx<'_>) -> Result<Identity> {
+    let identity = match Identity::find(tx)? {
+        Some(copy) if copy.standing == Standing::Copy => copy.revived(),
+        Some(identity) => return identity.still_here(),
         None => {
-            PIECES.iter().try_for_each(|piece| tx.define(piece))?;
+            define(tx)?;
             keys::prepare(tx)?;
-            let id = hex::encode(rand::random::<[u8; 16]>());
-            tx.execute("INSERT INTO ledger (format, id) VALUES (?1, ?2)", params![FORMAT, id])?;
-            Ok(id)
+            Identity::generate()
         }
-    }
+    };
+    identity.save(tx).map(|()| identity)
+}
+
+pub fn define(tx: &mut Tx<'_>) -> Result<()> {
+    [identity::SCHEMA].iter().chain(PIECES).try_for_each(|piece| tx.define(piece))
 }

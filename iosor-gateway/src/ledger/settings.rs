@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::db::Location;
+use super::db::postgres::Server;
 use crate::secret::Secret;
 
 /// USD 1 billion. Far below the integers' limit, and exact in any JSON reader.
@@ -15,6 +17,8 @@ pub const MAX_MICROS: i64 = 1_000_000_000_000_000;
 pub struct LedgerSettings {
     /// A secret, because a database's URL can hold a password.
     pub url: Option<Secret>,
+    /// The authorities that PostgreSQL's certificate must come from. Makes TLS a must.
+    pub ca_file: Option<PathBuf>,
     /// Text and numbers are erased this long after they arrived. Absent: never.
     #[serde(with = "humantime_serde")]
     pub retention: Option<Duration>,
@@ -25,13 +29,16 @@ pub struct LedgerSettings {
 
 impl Default for LedgerSettings {
     fn default() -> Self {
-        Self { url: None, retention: None, join_window: Duration::from_hours(24) }
+        Self { url: None, ca_file: None, retention: None, join_window: Duration::from_hours(24) }
     }
 }
 
 impl LedgerSettings {
     pub fn mistakes(&self) -> Vec<String> {
-        let mut mistakes = Vec::from_iter(self.sqlite_path(Path::new("")).err());
+        let mut mistakes = Vec::from_iter(self.location(Path::new("")).err());
+        if self.ca_file.is_some() && !self.is_postgres() {
+            mistakes.push("ledger.ca_file needs a postgres:// ledger.url".into());
+        }
         if self.retention.is_some_and(|retention| retention.is_zero()) {
             mistakes.push("ledger.retention must be above zero; leave it out to keep all".into());
         }
@@ -41,12 +48,26 @@ impl LedgerSettings {
         mistakes
     }
 
+    pub fn is_postgres(&self) -> bool {
+        self.url.as_ref().is_some_and(|url| Server::is_named_by(url.expose()))
+    }
+
+    pub fn location(&self, data_dir: &Path) -> Result<Location, String> {
+        match self.url.as_ref().filter(|_| self.is_postgres()) {
+            Some(url) => Server::new(url.expose(), self.ca_file.as_deref())
+                .map(Location::Postgres)
+                .map_err(|mistake| format!("ledger.url {mistake}")),
+            None => self.sqlite_path(data_dir).map(Location::Sqlite),
+        }
+    }
+
+    /// An error for any other database.
     pub fn sqlite_path(&self, data_dir: &Path) -> Result<PathBuf, String> {
         let Some(url) = &self.url else { return Ok(data_dir.join("ledger.sqlite")) };
         match url.expose().strip_prefix("sqlite://") {
             Some(path) if path.starts_with('/') && !path.ends_with('/') => Ok(path.into()),
-            _ => Err("ledger.url must be sqlite:///FILE, with an absolute path, or be left out: \
-                      no other database is supported"
+            _ => Err("ledger.url must be postgres://USER:PASSWORD@HOST/DATABASE, or \
+                      sqlite:///FILE with an absolute path, or be left out"
                 .into()),
         }
     }

@@ -6,9 +6,18 @@ use super::*;
 use crate::ledger::db::{ToValue, params};
 use crate::secret::Secret;
 
-#[tokio::test]
-async fn a_failed_transaction_leaves_nothing() {
-    let world = World::open();
+on_both_databases!(
+    a_failed_transaction_leaves_nothing,
+    a_bulk_insert_of_any_length_stores_every_row,
+    processes_that_start_together_share_one_ledger,
+    a_newer_format_is_refused_also_while_running,
+    sums_and_nulls_mean_the_same_everywhere,
+    nul_in_a_word_or_a_number_sets_nothing_aside,
+    a_busy_writer_starves_no_other_process,
+);
+
+async fn a_failed_transaction_leaves_nothing(engine: &Engine) {
+    let world = World::open(engine).await;
     let failing = world.ledger.write(|tx| {
         tx.next_ids("test", 5)?;
         tx.execute("INSERT INTO counters (name, value) VALUES ('test', 1)", &[])
@@ -18,10 +27,9 @@ async fn a_failed_transaction_leaves_nothing() {
     assert!(world.ledger.read(|tx| tx.next_ids("test", 1)).await.is_err());
 }
 
-#[tokio::test]
-async fn a_bulk_insert_of_any_length_stores_every_row() {
+async fn a_bulk_insert_of_any_length_stores_every_row(engine: &Engine) {
     for count in [0, 1, 63, 64, 65, 200] {
-        let world = World::open();
+        let world = World::open(engine).await;
         let rows: Vec<(String, i64)> = (0..count).map(|n| (format!("n{n:03}"), n)).collect();
         let expected = rows.clone();
         let stored = world.ledger.write(move |tx| {
@@ -33,30 +41,49 @@ async fn a_bulk_insert_of_any_length_stores_every_row() {
     }
 }
 
-#[test]
-fn processes_that_start_together_share_one_ledger() {
+async fn processes_that_start_together_share_one_ledger(engine: &Engine) {
     let (folder, start) = (TempDir::new().unwrap(), Barrier::new(6));
+    let settings = engine.fresh_settings().await;
     let open = || {
         start.wait();
         let data_dir = folder.path().join("new/data");
-        Ledger::open(&LedgerSettings::default(), &BillingSettings::default(), &data_dir).unwrap()
+        Ledger::open(&settings, &BillingSettings::default(), &data_dir).unwrap()
     };
     let ledgers =
         std::thread::scope(|scope| [(); 6].map(|()| scope.spawn(open)).map(|t| t.join().unwrap()));
     assert!(ledgers.iter().all(|ledger| ledger.id() == ledgers[0].id()));
-    assert_ne!(World::open().ledger.id(), ledgers[0].id());
+    assert_ne!(World::open(engine).await.ledger.id(), ledgers[0].id());
 }
 
-#[tokio::test]
-async fn a_newer_format_is_refused() {
-    let world = World::open();
+async fn a_newer_format_is_refused_also_while_running(engine: &Engine) {
+    let world = World::open(engine).await;
     world.tamper("UPDATE ledger SET format = format + 1").await;
     assert!(world.connect().err().unwrap().to_string().contains("format 2"));
+    let settling = world.ledger.settle(vec![world.work(sms(1, "hello"))], world.now);
+    assert!(settling.await.unwrap_err().retry_helps());
+    assert!(world.ledger.superseded().await.contains("format 2"));
+}
+
+async fn sums_and_nulls_mean_the_same_everywhere(engine: &Engine) {
+    let world = World::open(engine).await;
+    for number in [0, 1, -1, 9_999, 10_000, 100_000_001, 700_000_000, i64::MAX, i64::MIN] {
+        let sql = "SELECT sum(?1) WHERE ?2 IS NULL OR 'a' = ?2";
+        let sum = world.ledger.read(move |tx| tx.one::<i64>(sql, params![number, None::<&str>]));
+        assert_eq!(sum.await.unwrap(), number);
+    }
+}
+
+async fn nul_in_a_word_or_a_number_sets_nothing_aside(engine: &Engine) {
+    let world = World::with_acme(engine).await;
+    world.put("acme", json!({"keywords": ["JOIN"]})).await;
+    let batch = [sms(1, "JO\0IN"), Sms { to: "5\0".into(), ..sms(2, "JOIN") }];
+    assert_eq!(world.send(batch).await.stored, 2);
+    assert!(matches!(world.ledger.tenant("a\0", world.now).await, Err(LedgerError::NotFound(_))));
 }
 
 #[tokio::test]
 async fn the_files_are_private() {
-    let world = World::with_acme().await;
+    let world = World::with_acme(&Engine::Sqlite).await;
     let files: Vec<_> = world.folder.path().read_dir().unwrap().map(|file| file.unwrap()).collect();
     assert_eq!(files.len(), 4);
     for file in files {
@@ -66,16 +93,15 @@ async fn the_files_are_private() {
 
 #[test]
 fn another_database_is_refused_without_showing_its_password() {
-    for url in ["postgres://iosor:hunter2@db/iosor", "sqlite://relative", "/tmp/file", ""] {
+    for url in ["mysql://iosor:hunter2@db/iosor", "sqlite://relative", "/tmp/file", ""] {
         let settings = LedgerSettings { url: Some(Secret::new(url)), ..LedgerSettings::default() };
         let mistakes = settings.mistakes().concat();
         assert!(mistakes.contains("sqlite:///FILE") && !mistakes.contains("hunter2"), "{url}");
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_busy_writer_starves_no_other_process() {
-    let world = World::open();
+async fn a_busy_writer_starves_no_other_process(engine: &Engine) {
+    let world = World::open(engine).await;
     let (busy, stop) = (world.connect().unwrap(), Arc::new(AtomicBool::new(false)));
     let commits = Arc::new(AtomicU64::new(0));
     let hogs = [(); 2].map(|()| {

@@ -1,6 +1,16 @@
 use super::*;
 use crate::message::{Charset, Part};
 
+on_both_databases!(
+    parts_in_any_order_and_with_twins_make_one_row_and_one_debit,
+    two_senders_with_one_reference_stay_apart,
+    a_stalled_message_shows_as_incomplete_until_a_late_part_completes_it,
+    a_reference_that_repeats_starts_a_new_message,
+    a_character_split_between_parts_survives,
+    bytes_that_are_no_text_are_kept_and_flagged,
+    an_impossible_part_is_set_aside,
+);
+
 fn part(id: &str, index: u16, total: u16, text: &str) -> Sms {
     Sms { part: Some(Part { reference: "20".into(), index, total }), ..sms(id, text) }
 }
@@ -10,10 +20,9 @@ async fn texts(world: &World) -> Value {
     json!(messages.iter().map(|message| (message.text(), message.state)).collect::<Vec<_>>())
 }
 
-#[tokio::test]
-async fn parts_in_any_order_and_with_twins_make_one_row_and_one_debit() {
+async fn parts_in_any_order_and_with_twins_make_one_row_and_one_debit(engine: &Engine) {
     for batch_length in [1, 2, 4] {
-        let mut world = World::with_acme().await;
+        let mut world = World::with_acme(engine).await;
         let mut works = Vec::new();
         for (index, text) in [(3, "c"), (1, "STO"), (1, "STO"), (2, "P b ")] {
             world.wait(SECOND).await;
@@ -36,18 +45,16 @@ async fn parts_in_any_order_and_with_twins_make_one_row_and_one_debit() {
     }
 }
 
-#[tokio::test]
-async fn two_senders_with_one_reference_stay_apart() {
-    let world = World::with_acme().await;
+async fn two_senders_with_one_reference_stay_apart(engine: &Engine) {
+    let world = World::with_acme(engine).await;
     let other = |sms| Sms { from: "+12025550177".into(), ..sms };
     let (first, second) = (part("a", 1, 2, "a1"), part("b", 2, 2, "a2"));
     world.send([first, other(part("c", 2, 2, "b2")), other(part("d", 1, 2, "b1")), second]).await;
     assert_eq!(texts(&world).await, json!([["a1a2", "billed"], ["b1b2", "billed"]]));
 }
 
-#[tokio::test]
-async fn a_stalled_message_shows_as_incomplete_until_a_late_part_completes_it() {
-    let mut world = World::with_acme().await;
+async fn a_stalled_message_shows_as_incomplete_until_a_late_part_completes_it(engine: &Engine) {
+    let mut world = World::with_acme(engine).await;
     world.send([part("a", 1, 3, "one "), part("c", 3, 3, "three")]).await;
     world.wait(DAY - SECOND).await;
     world.restart().await;
@@ -60,9 +67,8 @@ async fn a_stalled_message_shows_as_incomplete_until_a_late_part_completes_it() 
     assert_eq!(texts(&world).await, json!([["one two three", "billed"]]));
 }
 
-#[tokio::test]
-async fn a_reference_that_repeats_starts_a_new_message() {
-    let mut world = World::with_acme().await;
+async fn a_reference_that_repeats_starts_a_new_message(engine: &Engine) {
+    let mut world = World::with_acme(engine).await;
     let first_sent_at = Some(world.now);
     world.send([Sms { sent_at: first_sent_at, ..part("a1", 1, 2, "a1") }]).await;
     world.wait(60 * SECOND).await;
@@ -76,8 +82,7 @@ async fn a_reference_that_repeats_starts_a_new_message() {
     );
 }
 
-#[tokio::test]
-async fn a_character_split_between_parts_survives() {
+async fn a_character_split_between_parts_survives(engine: &Engine) {
     let utf16: Vec<_> = "a😀b😀c".encode_utf16().flat_map(u16::to_be_bytes).collect();
     let gsm = b"5\x1be\x1b<\x00\x1b>".to_vec();
     for (charset, bytes, text) in [
@@ -85,7 +90,7 @@ async fn a_character_split_between_parts_survives() {
         (Charset::Utf8, "a😀é".into(), "a😀é"),
         (Charset::Gsm, gsm, "5€[@]"),
     ] {
-        let world = World::with_acme().await;
+        let world = World::with_acme(engine).await;
         let unit = if charset == Charset::Utf16Be { 2 } else { 1 };
         let lengths: Vec<_> = (1..=4).map(|units| units * unit).collect();
         for length in &lengths {
@@ -104,9 +109,8 @@ async fn a_character_split_between_parts_survives() {
     }
 }
 
-#[tokio::test]
-async fn bytes_that_are_no_text_are_kept_and_flagged() {
-    let world = World::with_acme().await;
+async fn bytes_that_are_no_text_are_kept_and_flagged(engine: &Engine) {
+    let world = World::with_acme(engine).await;
     let with = |body, sms| Sms { body, ..sms };
     let half_emoji = Body::Undecodable(Charset::Utf16Be, vec![0xd8, 0x3d]);
     world.send([part("a", 1, 2, "a"), with(half_emoji, part("b", 2, 2, ""))]).await;
@@ -116,9 +120,8 @@ async fn bytes_that_are_no_text_are_kept_and_flagged() {
     assert_eq!([&rows[1]["encoding"], &rows[1]["data_hex"]], ["binary", "0102"]);
 }
 
-#[tokio::test]
-async fn an_impossible_part_is_set_aside() {
-    let world = World::with_acme().await;
+async fn an_impossible_part_is_set_aside(engine: &Engine) {
+    let world = World::with_acme(engine).await;
     let settled =
         world.send([part("a", 3, 2, ""), part("b", 1, 256, ""), part("c", 1, 1, "whole")]).await;
     assert_eq!((settled.set_aside, texts(&world).await), (2, json!([["whole", "billed"]])));

@@ -1,6 +1,8 @@
-//! What the ledger promises, on whichever database [`World::open`] gives it.
+//! What the ledger promises, on every database.
 
+mod copies;
 mod database;
+mod engine;
 mod long_messages;
 mod model;
 mod numbers;
@@ -14,6 +16,7 @@ use futures_util::TryStreamExt;
 use serde_json::{Value, from_value, json};
 use tempfile::TempDir;
 
+pub(super) use self::engine::{Engine, on_both_databases};
 use super::exports::{EntryFilter, Filter, MessageFilter};
 use super::messages::{Message, State};
 use super::numbers::Allocation;
@@ -38,16 +41,19 @@ struct World {
 }
 
 impl World {
-    fn open() -> Self {
-        let (settings, billing) = (LedgerSettings::default(), BillingSettings::default());
-        let folder = TempDir::new().unwrap();
+    async fn open(engine: &Engine) -> Self {
+        Self::at(engine.fresh_settings().await, TempDir::new().unwrap())
+    }
+
+    fn at(settings: LedgerSettings, folder: TempDir) -> Self {
+        let billing = BillingSettings::default();
         let ledger = Ledger::open(&settings, &billing, folder.path()).unwrap();
         Self { ledger, now: "2027-01-10T12:00:00.250Z".parse().unwrap(), settings, billing, folder }
     }
 
     /// Tenant `acme` holds [`NUMBER`], has USD 20 and pays USD 2 a message.
-    async fn with_acme() -> Self {
-        let world = Self::open();
+    async fn with_acme(engine: &Engine) -> Self {
+        let world = Self::open(engine).await;
         world.put("acme", json!({"price_micros": 2 * DOLLAR})).await;
         world.post("acme", Kind::Credit, 20 * DOLLAR, "first").await.unwrap();
         world.allocate(NUMBER, json!({"tenant": "acme"})).await.unwrap();

@@ -8,6 +8,8 @@ use rand::{Rng, SeedableRng};
 
 use super::*;
 
+on_both_databases!(the_ledger_agrees_with_a_simple_model,);
+
 const TENANTS: [&str; 3] = ["a", "b", "c"];
 const NUMBERS: [&str; 3] = ["+12025550100", "+12025550101", "54321"];
 const PRICE: i64 = 3 * DOLLAR;
@@ -148,11 +150,10 @@ async fn assert_agreement(world: &World, model: &Model, context: &str) {
     }
 }
 
-#[tokio::test]
-async fn the_ledger_agrees_with_a_simple_model() {
+async fn the_ledger_agrees_with_a_simple_model(engine: &Engine) {
     let mut states_seen = std::collections::BTreeSet::new();
     for seed in 0..10 {
-        let (mut world, mut model) = (World::open(), Model::default());
+        let (mut world, mut model) = (World::open(engine).await, Model::default());
         let rng = &mut StdRng::seed_from_u64(seed);
         for tenant in TENANTS {
             let limit = 15 * DOLLAR;

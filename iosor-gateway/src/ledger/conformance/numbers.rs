@@ -1,6 +1,16 @@
 use super::*;
 use crate::routing::{Route, Routes};
 
+on_both_databases!(
+    two_tenants_never_hold_one_number_however_it_is_spelt,
+    a_message_belongs_to_whoever_held_the_number_when_it_was_sent,
+    no_backdating_gets_into_the_quarantine,
+    unrouted_messages_are_routed_once_an_allocation_covers_them,
+    a_timestamp_in_whole_seconds_reaches_a_number_allocated_in_that_second,
+    a_short_code_can_have_a_tenant_at_each_source,
+    routes_follow_the_ledger_by_its_changes_alone,
+);
+
 async fn owners(world: &World) -> Value {
     json!(world.messages().await.iter().map(|message| &message.tenant).collect::<Vec<_>>())
 }
@@ -9,9 +19,8 @@ fn sent(id: &str, at: Time) -> Sms {
     Sms { sent_at: Some(at), ..sms(id, "hello") }
 }
 
-#[tokio::test]
-async fn two_tenants_never_hold_one_number_however_it_is_spelt() {
-    let world = World::with_acme().await;
+async fn two_tenants_never_hold_one_number_however_it_is_spelt(engine: &Engine) {
+    let world = World::with_acme(engine).await;
     world.put("beta", json!({})).await;
     for spelling in [NUMBER, "+1 (202) 555-0100", "12025550100"] {
         assert_conflict(world.allocate(spelling, json!({"tenant": "beta"})).await, "held by acme");
@@ -23,9 +32,8 @@ async fn two_tenants_never_hold_one_number_however_it_is_spelt() {
     assert!(matches!(unknown, Err(LedgerError::NotFound(_))));
 }
 
-#[tokio::test]
-async fn a_message_belongs_to_whoever_held_the_number_when_it_was_sent() {
-    let mut world = World::with_acme().await;
+async fn a_message_belongs_to_whoever_held_the_number_when_it_was_sent(engine: &Engine) {
+    let mut world = World::with_acme(engine).await;
     world.put("beta", json!({})).await;
     let start = world.now;
     let queued = world.work(sms("queued", "no timestamp"));
@@ -43,9 +51,8 @@ async fn a_message_belongs_to_whoever_held_the_number_when_it_was_sent() {
     world.assert_sound().await;
 }
 
-#[tokio::test]
-async fn no_backdating_gets_into_the_quarantine() {
-    let mut world = World::with_acme().await;
+async fn no_backdating_gets_into_the_quarantine(engine: &Engine) {
+    let mut world = World::with_acme(engine).await;
     world.put("beta", json!({})).await;
     world.wait(DAY).await;
     world.release(NUMBER).await;
@@ -64,9 +71,8 @@ async fn no_backdating_gets_into_the_quarantine() {
     assert_eq!(from("beta", world.now).await.unwrap().id, 3, "no quarantine against itself");
 }
 
-#[tokio::test]
-async fn unrouted_messages_are_routed_once_an_allocation_covers_them() {
-    let mut world = World::open();
+async fn unrouted_messages_are_routed_once_an_allocation_covers_them(engine: &Engine) {
+    let mut world = World::open(engine).await;
     world.put("acme", json!({"price_micros": 1, "keywords": ["hello"]})).await;
     world.post("acme", Kind::Credit, 20 * DOLLAR, "first").await.unwrap();
     world.send(hellos(0..1200)).await;
@@ -86,18 +92,16 @@ async fn unrouted_messages_are_routed_once_an_allocation_covers_them() {
     world.assert_sound().await;
 }
 
-#[tokio::test]
-async fn a_timestamp_in_whole_seconds_reaches_a_number_allocated_in_that_second() {
-    let mut world = World::with_acme().await;
+async fn a_timestamp_in_whole_seconds_reaches_a_number_allocated_in_that_second(engine: &Engine) {
+    let mut world = World::with_acme(engine).await;
     let second = Time::from_secs(world.now.secs());
     world.wait(SECOND).await;
     world.send([sent("in time", second), sent("before", second - SECOND)]).await;
     assert_eq!(owners(&world).await, json!(["acme", null]));
 }
 
-#[tokio::test]
-async fn a_short_code_can_have_a_tenant_at_each_source() {
-    let world = World::with_acme().await;
+async fn a_short_code_can_have_a_tenant_at_each_source(engine: &Engine) {
+    let world = World::with_acme(engine).await;
     world.put("beta", json!({})).await;
     world.allocate("54321", json!({"tenant": "acme", "source": "us"})).await.unwrap();
     world.allocate("54321", json!({"tenant": "beta", "source": "uk"})).await.unwrap();
@@ -113,9 +117,8 @@ async fn a_short_code_can_have_a_tenant_at_each_source() {
     world.assert_sound().await;
 }
 
-#[tokio::test]
-async fn routes_follow_the_ledger_by_its_changes_alone() {
-    let world = World::with_acme().await;
+async fn routes_follow_the_ledger_by_its_changes_alone(engine: &Engine) {
+    let world = World::with_acme(engine).await;
     world.allocate("54321", json!({"tenant": "acme", "class": "bulk"})).await.unwrap();
     let routes = Routes::load(world.connect().unwrap()).await.unwrap();
     let route = |class, messages_per_second| {

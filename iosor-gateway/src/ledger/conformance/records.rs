@@ -1,9 +1,15 @@
 use super::*;
 use crate::message::Part;
 
-#[tokio::test]
-async fn exports_take_filters() {
-    let mut world = World::with_acme().await;
+on_both_databases!(
+    exports_take_filters,
+    erasing_a_sender_leaves_keys_money_and_other_senders,
+    nothing_is_erased_unless_retention_says_so,
+    the_audit_finds_each_kind_of_breach,
+);
+
+async fn exports_take_filters(engine: &Engine) {
+    let mut world = World::with_acme(engine).await;
     world.send(hellos(0..40)).await;
     world.wait(SECOND).await;
     let last = world.work(Sms { from: "MYBANK".into(), to: "54321".into(), ..sms("last", "") });
@@ -34,9 +40,8 @@ async fn exports_take_filters() {
     }
 }
 
-#[tokio::test]
-async fn erasing_a_sender_leaves_keys_money_and_other_senders() {
-    let mut world = World::with_acme().await;
+async fn erasing_a_sender_leaves_keys_money_and_other_senders(engine: &Engine) {
+    let mut world = World::with_acme(engine).await;
     let long = Sms {
         part: Some(Part { reference: "1".into(), index: 1, total: 2 }),
         ..sms("p", "secret")
@@ -68,9 +73,8 @@ async fn erasing_a_sender_leaves_keys_money_and_other_senders() {
     }
 }
 
-#[tokio::test]
-async fn nothing_is_erased_unless_retention_says_so() {
-    let mut world = World::with_acme().await;
+async fn nothing_is_erased_unless_retention_says_so(engine: &Engine) {
+    let mut world = World::with_acme(engine).await;
     world.send(hellos(0..1100)).await;
     world.wait(3650 * DAY).await;
     world.send([sms("recent", "kept")]).await;
@@ -85,8 +89,7 @@ async fn nothing_is_erased_unless_retention_says_so() {
     world.assert_sound().await;
 }
 
-#[tokio::test]
-async fn the_audit_finds_each_kind_of_breach() {
+async fn the_audit_finds_each_kind_of_breach(engine: &Engine) {
     for (sql, rule) in [
         ("UPDATE wallets SET balance_micros = 1", "a balance equals the sum"),
         ("UPDATE wallets SET credited_micros = 1", "credits less corrections"),
@@ -105,7 +108,7 @@ async fn the_audit_finds_each_kind_of_breach() {
         ("DELETE FROM inbox WHERE position = 1", "as many messages"),
         ("UPDATE allocations SET number = '54321'", "one number at once"),
     ] {
-        let world = World::with_acme().await;
+        let world = World::with_acme(engine).await;
         world.put("beta", json!({})).await;
         world.allocate("54321", json!({"tenant": "beta"})).await.unwrap();
         world.send(hellos(0..12)).await;

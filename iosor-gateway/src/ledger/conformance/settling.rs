@@ -3,9 +3,19 @@ use crate::ledger::Retried;
 use crate::ledger::exports::SetAsideFilter;
 use crate::message::{Key, RawRequest};
 
-#[tokio::test]
-async fn a_message_has_one_row_and_one_debit_however_late_its_twin() {
-    let mut world = World::with_acme().await;
+on_both_databases!(
+    a_message_has_one_row_and_one_debit_however_late_its_twin,
+    a_twin_in_the_same_batch_is_stopped,
+    no_key_is_lost_as_keys_move_between_tables,
+    equal_content_is_one_message_for_a_minute_from_its_first_copy,
+    a_forward_takes_the_second_lock,
+    text_and_bytes_survive_exactly,
+    an_entry_that_cannot_be_settled_is_kept_and_blocks_nothing,
+    a_keyword_is_stored_in_its_tenants_spelling,
+);
+
+async fn a_message_has_one_row_and_one_debit_however_late_its_twin(engine: &Engine) {
+    let mut world = World::with_acme(engine).await;
     let first = world.work(sms("a", "YES"));
     assert_eq!(world.settle([first.clone()]).await.stored, 1);
     world.send((0..100).map(|id| Sms { to: "+12025550199".into(), ..sms(id, "filler") })).await;
@@ -20,9 +30,8 @@ async fn a_message_has_one_row_and_one_debit_however_late_its_twin() {
     world.assert_sound().await;
 }
 
-#[tokio::test]
-async fn a_twin_in_the_same_batch_is_stopped() {
-    let mut world = World::with_acme().await;
+async fn a_twin_in_the_same_batch_is_stopped(engine: &Engine) {
+    let mut world = World::with_acme(engine).await;
     let first = world.work(sms("a", "YES"));
     world.wait(SECOND).await;
     let settled =
@@ -31,9 +40,8 @@ async fn a_twin_in_the_same_batch_is_stopped() {
     assert_eq!(world.tenant("acme").await.balance_micros, 16 * DOLLAR);
 }
 
-#[tokio::test]
-async fn no_key_is_lost_as_keys_move_between_tables() {
-    let mut world = World::open();
+async fn no_key_is_lost_as_keys_move_between_tables(engine: &Engine) {
+    let mut world = World::open(engine).await;
     for start in (0..300).step_by(5) {
         world.send(hellos(start..start + 5)).await;
     }
@@ -44,8 +52,7 @@ async fn no_key_is_lost_as_keys_move_between_tables() {
     world.assert_sound().await;
 }
 
-#[tokio::test]
-async fn equal_content_is_one_message_for_a_minute_from_its_first_copy() {
+async fn equal_content_is_one_message_for_a_minute_from_its_first_copy(engine: &Engine) {
     // Seconds of acceptance, in the order settled, and whether each is a new message.
     let cases: [&[(u64, bool)]; 4] = [
         &[(0, true), (59, false), (60, true), (119, false)],
@@ -54,7 +61,7 @@ async fn equal_content_is_one_message_for_a_minute_from_its_first_copy() {
         &[(0, true), (86_400, true), (30, false)],
     ];
     for case in cases {
-        let mut world = World::open();
+        let mut world = World::open(engine).await;
         let start = world.now;
         for &(seconds, is_new) in case {
             world.now = start + Duration::from_secs(seconds);
@@ -70,9 +77,8 @@ async fn equal_content_is_one_message_for_a_minute_from_its_first_copy() {
     }
 }
 
-#[tokio::test]
-async fn a_forward_takes_the_second_lock() {
-    let world = World::open();
+async fn a_forward_takes_the_second_lock(engine: &Engine) {
+    let world = World::open(engine).await;
     let forward = |received_at| Work {
         key: Key([7; 16]),
         received_at,
@@ -85,9 +91,8 @@ async fn a_forward_takes_the_second_lock() {
     assert!(world.messages().await.is_empty());
 }
 
-#[tokio::test]
-async fn text_and_bytes_survive_exactly() {
-    let world = World::with_acme().await;
+async fn text_and_bytes_survive_exactly(engine: &Engine) {
+    let world = World::with_acme(engine).await;
     let text = " a\0b \u{202E}😀'; --\n";
     let odd = Sms {
         from: "MY\0BANK".into(),
@@ -108,9 +113,8 @@ async fn text_and_bytes_survive_exactly() {
     assert_eq!(world.states().await[2], State::Unrouted);
 }
 
-#[tokio::test]
-async fn an_entry_that_cannot_be_settled_is_kept_and_blocks_nothing() {
-    let world = World::with_acme().await;
+async fn an_entry_that_cannot_be_settled_is_kept_and_blocks_nothing(engine: &Engine) {
+    let world = World::with_acme(engine).await;
     world.put("broken", json!({})).await;
     world.allocate("54321", json!({"tenant": "broken"})).await.unwrap();
     world.tamper("UPDATE wallets SET tenant = 'lost' WHERE tenant = 'broken'").await;
@@ -133,9 +137,8 @@ async fn an_entry_that_cannot_be_settled_is_kept_and_blocks_nothing() {
     world.assert_sound().await;
 }
 
-#[tokio::test]
-async fn a_keyword_is_stored_in_its_tenants_spelling() {
-    let world = World::with_acme().await;
+async fn a_keyword_is_stored_in_its_tenants_spelling(engine: &Engine) {
+    let world = World::with_acme(engine).await;
     let tenant =
         world.put("acme", json!({"keywords": ["Join", "ДА", "JOIN", "#win", "Stop"]})).await;
     assert_eq!(tenant.keywords, ["Join", "ДА", "#win", "Stop"]);

@@ -3,9 +3,24 @@ use State::{Billed, Expired, Held, Unbilled};
 use super::*;
 use crate::ledger::MAX_MICROS;
 
-#[tokio::test(flavor = "multi_thread")]
-async fn parallel_workers_never_overdraw_or_charge_twice() {
-    let world = World::with_acme().await;
+on_both_databases!(
+    parallel_workers_never_overdraw_or_charge_twice,
+    a_tenant_is_active_once_its_credits_reach_the_floor,
+    a_reference_is_posted_once,
+    a_correction_takes_back_at_most_its_credit_and_never_overdraws,
+    a_credit_releases_held_messages_oldest_first,
+    a_long_hold_is_released_in_steps_and_in_order,
+    the_monthly_limit_warns_holds_and_lifts_with_the_month,
+    a_higher_limit_in_the_settings_releases_held_messages,
+    an_opt_out_is_never_held,
+    an_allowance_lets_that_many_critical_messages_a_month_through_a_hold,
+    held_messages_expire_visibly_and_uncharged,
+    a_free_message_makes_no_entry,
+    a_statement_adds_up,
+);
+
+async fn parallel_workers_never_overdraw_or_charge_twice(engine: &Engine) {
+    let world = World::with_acme(engine).await;
     let workers = [(); 4].map(|()| world.connect().unwrap());
     let batches = hellos(0..50).chain(hellos(0..50)).map(|sms| vec![world.work(sms)]);
     let settling = batches.zip(workers.iter().cycle()).map(|(batch, w)| w.settle(batch, world.now));
@@ -15,9 +30,8 @@ async fn parallel_workers_never_overdraw_or_charge_twice() {
     world.assert_sound().await;
 }
 
-#[tokio::test]
-async fn a_tenant_is_active_once_its_credits_reach_the_floor() {
-    let mut world = World::open();
+async fn a_tenant_is_active_once_its_credits_reach_the_floor(engine: &Engine) {
+    let mut world = World::open(engine).await;
     world.put("acme", json!({"price_micros": DOLLAR})).await;
     world.allocate(NUMBER, json!({"tenant": "acme"})).await.unwrap();
     assert!(!world.post("acme", Kind::Credit, 20 * DOLLAR - 1, "a").await.unwrap().active);
@@ -32,9 +46,8 @@ async fn a_tenant_is_active_once_its_credits_reach_the_floor() {
     assert!(world.tenant("acme").await.active);
 }
 
-#[tokio::test]
-async fn a_reference_is_posted_once() {
-    let world = World::with_acme().await;
+async fn a_reference_is_posted_once(engine: &Engine) {
+    let world = World::with_acme(engine).await;
     for kind in [Kind::Credit, Kind::Charge] {
         let first = world.post("acme", kind, DOLLAR, "r").await.unwrap();
         let again = world.post("acme", kind, DOLLAR, "r").await.unwrap();
@@ -58,9 +71,8 @@ async fn a_reference_is_posted_once() {
     assert_eq!(world.tenant("acme").await.balance_micros, 20 * DOLLAR);
 }
 
-#[tokio::test]
-async fn a_correction_takes_back_at_most_its_credit_and_never_overdraws() {
-    let world = World::with_acme().await;
+async fn a_correction_takes_back_at_most_its_credit_and_never_overdraws(engine: &Engine) {
+    let world = World::with_acme(engine).await;
     world.post("acme", Kind::Credit, 5 * DOLLAR, "wrong").await.unwrap();
     let correct = async |credit: &str, dollars: i64, reference: &str| {
         let posting =
@@ -78,9 +90,8 @@ async fn a_correction_takes_back_at_most_its_credit_and_never_overdraws() {
     world.assert_sound().await;
 }
 
-#[tokio::test]
-async fn a_credit_releases_held_messages_oldest_first() {
-    let mut world = World::with_acme().await;
+async fn a_credit_releases_held_messages_oldest_first(engine: &Engine) {
+    let mut world = World::with_acme(engine).await;
     world.send(hellos(0..10)).await;
     let oldest = world.work(sms("oldest", "settled last"));
     world.wait(SECOND).await;
@@ -99,9 +110,8 @@ async fn a_credit_releases_held_messages_oldest_first() {
     world.assert_sound().await;
 }
 
-#[tokio::test]
-async fn a_long_hold_is_released_in_steps_and_in_order() {
-    let mut world = World::with_acme().await;
+async fn a_long_hold_is_released_in_steps_and_in_order(engine: &Engine) {
+    let mut world = World::with_acme(engine).await;
     world.put("acme", json!({"price_micros": 1, "monthly_limit_micros": 0})).await;
     world.send(hellos(0..2500)).await;
     assert_eq!(world.put("acme", json!({"monthly_limit_micros": null})).await.held, 1500);
@@ -113,9 +123,8 @@ async fn a_long_hold_is_released_in_steps_and_in_order() {
     world.assert_sound().await;
 }
 
-#[tokio::test]
-async fn the_monthly_limit_warns_holds_and_lifts_with_the_month() {
-    let mut world = World::with_acme().await;
+async fn the_monthly_limit_warns_holds_and_lifts_with_the_month(engine: &Engine) {
+    let mut world = World::with_acme(engine).await;
     world.put("acme", json!({"monthly_limit_micros": 10 * DOLLAR, "low_balance_micros": 0})).await;
     world.send(hellos(0..3)).await;
     assert!(world.events("acme").await.is_empty());
@@ -132,9 +141,8 @@ async fn the_monthly_limit_warns_holds_and_lifts_with_the_month() {
     assert_eq!(world.events("acme").await, ["limit.near", "hold.started", "hold.ended"]);
 }
 
-#[tokio::test]
-async fn a_higher_limit_in_the_settings_releases_held_messages() {
-    let mut world = World::with_acme().await;
+async fn a_higher_limit_in_the_settings_releases_held_messages(engine: &Engine) {
+    let mut world = World::with_acme(engine).await;
     world.billing.monthly_limit_micros = 0;
     world.restart().await;
     world.send(hellos(0..1)).await;
@@ -146,9 +154,8 @@ async fn a_higher_limit_in_the_settings_releases_held_messages() {
     assert_eq!(world.states().await, [Billed]);
 }
 
-#[tokio::test]
-async fn an_opt_out_is_never_held() {
-    let world = World::with_acme().await;
+async fn an_opt_out_is_never_held(engine: &Engine) {
+    let world = World::with_acme(engine).await;
     world
         .send([sms("paid", "STOP")].into_iter().chain(hellos(0..10)).chain([sms("free", "stop")]))
         .await;
@@ -159,9 +166,8 @@ async fn an_opt_out_is_never_held() {
     world.assert_sound().await;
 }
 
-#[tokio::test]
-async fn an_allowance_lets_that_many_critical_messages_a_month_through_a_hold() {
-    let mut world = World::with_acme().await;
+async fn an_allowance_lets_that_many_critical_messages_a_month_through_a_hold(engine: &Engine) {
+    let mut world = World::with_acme(engine).await;
     world.put("acme", json!({"monthly_limit_micros": 0, "critical_allowance": 2})).await;
     world.send(hellos(0..1)).await;
     world.allocate(NUMBER, json!({"tenant": "acme", "class": "critical"})).await.unwrap();
@@ -171,9 +177,8 @@ async fn an_allowance_lets_that_many_critical_messages_a_month_through_a_hold() 
     assert_eq!(world.states().await, [Held, Unbilled, Unbilled, Held, Unbilled]);
 }
 
-#[tokio::test]
-async fn held_messages_expire_visibly_and_uncharged() {
-    let mut world = World::with_acme().await;
+async fn held_messages_expire_visibly_and_uncharged(engine: &Engine) {
+    let mut world = World::with_acme(engine).await;
     world.put("acme", json!({"monthly_limit_micros": 0, "hold_expiry_seconds": 60})).await;
     for id in 0..3 {
         world.send(hellos(id..id + 1)).await;
@@ -187,18 +192,16 @@ async fn held_messages_expire_visibly_and_uncharged() {
     world.assert_sound().await;
 }
 
-#[tokio::test]
-async fn a_free_message_makes_no_entry() {
-    let world = World::with_acme().await;
+async fn a_free_message_makes_no_entry(engine: &Engine) {
+    let world = World::with_acme(engine).await;
     world.put("acme", json!({"price_micros": 0})).await;
     world.send(hellos(0..1)).await;
     assert_eq!((world.states().await, world.debits().await.len()), (vec![Unbilled], 0));
     assert_eq!(world.inbox("acme").await.len(), 1);
 }
 
-#[tokio::test]
-async fn a_statement_adds_up() {
-    let mut world = World::with_acme().await;
+async fn a_statement_adds_up(engine: &Engine) {
+    let mut world = World::with_acme(engine).await;
     world.send(hellos(0..1)).await;
     world.wait(31 * DAY).await;
     world.post("acme", Kind::Credit, 7 * DOLLAR, "top-up").await.unwrap();

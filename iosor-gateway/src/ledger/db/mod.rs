@@ -3,10 +3,14 @@
 //! Statements are the SQL that SQLite and PostgreSQL share, with `?1` placeholders. Schemas use the
 //! types `INTEGER` (64 bits), `TEXT` and `BLOB`. Ids come from [`Tx::next_ids`].
 
+mod location;
 pub(super) mod pool;
+pub(super) mod postgres;
 pub(super) mod sqlite;
+mod table;
 mod value;
 
+pub use location::Location;
 pub use value::{FromRow, FromValue, Record, Row, ToValue, Value};
 pub(crate) use value::{names, params, record};
 
@@ -28,6 +32,9 @@ pub trait Database: Send {
     fn commit(&mut self) -> Result<()>;
     /// Does nothing outside a transaction.
     fn rollback(&mut self);
+    /// Lets this transaction read whole tables, for as long as that takes.
+    fn allow_long_work(&mut self) -> Result<()>;
+    fn has_table(&mut self, name: &str) -> Result<bool>;
     /// Runs the statements of a schema.
     fn define(&mut self, schema: &str) -> Result<()>;
     /// Returns the number of rows changed.
@@ -35,6 +42,8 @@ pub trait Database: Send {
     fn query(&mut self, sql: &str, params: &[Value<'_>], visit: Visit<'_>) -> Result<()>;
     /// Runs a query whose only parameter is in `= ?1`, for each of `values`, in any order.
     fn query_each(&mut self, sql: &str, values: &[Value<'_>], visit: Visit<'_>) -> Result<()>;
+    /// The same for a statement that changes rows. Returns how many.
+    fn execute_each(&mut self, sql: &str, values: &[Value<'_>]) -> Result<u64>;
     /// `values` holds row after row.
     fn insert(&mut self, table: &str, columns: &[&str], values: &[Value<'_>]) -> Result<()>;
 }
@@ -93,6 +102,15 @@ impl Tx<'_> {
         Ok(rows)
     }
 
+    /// Like [`Self::all_of`], for a statement that changes rows. Returns how many.
+    pub fn execute_each<'v, V: ToValue + ?Sized + 'v>(
+        &mut self,
+        sql: &str,
+        values: impl IntoIterator<Item = &'v V>,
+    ) -> Result<u64> {
+        self.database.execute_each(sql, &values.into_iter().map(V::to_value).collect::<Vec<_>>())
+    }
+
     /// Inserts many rows at once.
     pub fn insert<'v, const N: usize>(
         &mut self,
@@ -125,6 +143,14 @@ impl Tx<'_> {
     /// Has [`Ledger::dispatcher_wake`](super::Ledger::dispatcher_wake) notified after the commit.
     pub fn wake_dispatcher(&mut self) {
         self.wakes_dispatcher = true;
+    }
+
+    pub(super) fn allow_long_work(&mut self) -> Result<()> {
+        self.database.allow_long_work()
+    }
+
+    pub(super) fn has_table(&mut self, name: &str) -> Result<bool> {
+        self.database.has_table(name)
     }
 
     pub(super) fn define(&mut self, schema: &str) -> Result<()> {

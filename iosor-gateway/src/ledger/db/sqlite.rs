@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Statement, ToSql, params_from_iter};
 
+use super::table::Table;
 use super::{Access, Database, Row, Value, Visit};
 use crate::ledger::{LedgerError, Result};
 
@@ -38,7 +39,8 @@ pub struct Sqlite {
     connection: Connection,
     /// Held while waiting for SQLite's write lock, which has no queue. A process that has just
     /// committed must pass here again, and so cannot take the lock back from one that waits.
-    turnstile: File,
+    /// A backup has none.
+    turnstile: Option<File>,
     log_path: PathBuf,
     log_checked_at: Instant,
     access: Access,
@@ -46,14 +48,39 @@ pub struct Sqlite {
 
 impl Sqlite {
     pub fn open(path: &Path, access: Access) -> Result<Self> {
-        let cannot_open = |error: &dyn std::error::Error| {
-            LedgerError::unavailable(format_args!("cannot open {}: {error}", path.display()))
-        };
-        let turnstile = create_files(path).map_err(|error| cannot_open(&error))?;
-        let connection = connect(path, access).map_err(|error| cannot_open(&error))?;
-        turnstile.unlock().map_err(|error| cannot_open(&error))?;
+        let turnstile = create_files(path).map_err(|error| cannot_open(path, error))?;
+        let pragmas = if access == Access::Read { READER_PRAGMAS } else { WRITER_PRAGMAS };
+        let sqlite = Self::connect(path, access, pragmas)?;
+        turnstile.unlock().map_err(|error| cannot_open(path, error))?;
+        Ok(Self { turnstile: Some(turnstile), ..sqlite })
+    }
+
+    /// A backup, which is one file. It needs no journal, since a failed one is thrown away.
+    pub fn open_copy(path: &Path, access: Access) -> Result<Self> {
+        require_file(path)?;
+        let writing = "PRAGMA journal_mode = OFF; PRAGMA cache_size = -65536;";
+        Self::connect(path, access, if access == Access::Read { READER_PRAGMAS } else { writing })
+    }
+
+    /// Fails if any process has the file open, and keeps all out until it is dropped.
+    pub fn open_alone(path: &Path) -> Result<Self> {
+        require_file(path)?;
+        let sqlite = Self::open(path, Access::Write)?;
+        sqlite.connection.busy_timeout(MAX_TURNSTILE_WAIT)?;
+        let sql = "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT";
+        match sqlite.connection.execute_batch(sql) {
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
+                let path = path.display();
+                Err(LedgerError::conflict(format_args!("{path} is in use: stop every iosor first")))
+            }
+            locked => Ok(locked.map(|()| sqlite)?),
+        }
+    }
+
+    fn connect(path: &Path, access: Access, pragmas: &str) -> Result<Self> {
+        let connection = connect(path, pragmas).map_err(|error| cannot_open(path, error))?;
         let log_path = with_suffix(path, "-wal");
-        Ok(Self { connection, turnstile, log_path, log_checked_at: Instant::now(), access })
+        Ok(Self { connection, turnstile: None, log_path, log_checked_at: Instant::now(), access })
     }
 
     fn run(&self, sql: &str) -> Result<()> {
@@ -77,6 +104,37 @@ impl Sqlite {
     }
 }
 
+fn cannot_open(path: &Path, error: impl std::error::Error) -> LedgerError {
+    LedgerError::unavailable(format_args!("cannot open {}: {error}", path.display()))
+}
+
+pub fn require_file(path: &Path) -> Result<()> {
+    match path.try_exists().map_err(|error| cannot_open(path, error))? {
+        true => Ok(()),
+        false => {
+            Err(LedgerError::not_found(format_args!("there is no ledger at {}", path.display())))
+        }
+    }
+}
+
+/// The tables that the pieces of a schema define.
+pub fn tables(pieces: &[&str]) -> Result<Vec<Table>> {
+    let connection = Connection::open_in_memory()?;
+    pieces.iter().try_for_each(|piece| connection.execute_batch(piece))?;
+    let names = |sql: &str| -> rusqlite::Result<Vec<String>> {
+        connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect()
+    };
+    let describe = |name: String| {
+        let columns = format!("SELECT name FROM pragma_table_info('{name}')");
+        let primary_key = names(&format!("{columns} WHERE pk > 0 ORDER BY pk"))?;
+        Ok(Table { name, columns: names(&columns)?, primary_key })
+    };
+    names("SELECT name FROM sqlite_schema WHERE type = 'table'")?
+        .into_iter()
+        .map(describe)
+        .collect()
+}
+
 /// Returns the turnstile, held: SQLite refuses two connections that switch to WAL at once.
 fn create_files(path: &Path) -> io::Result<File> {
     if let Some(folder) = path.parent() {
@@ -92,17 +150,14 @@ fn create_files(path: &Path) -> io::Result<File> {
     }
 }
 
-fn connect(path: &Path, access: Access) -> rusqlite::Result<Connection> {
+fn connect(path: &Path, pragmas: &str) -> rusqlite::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(path, flags)?;
     connection.busy_handler(Some(poll_again))?;
     connection.set_prepared_statement_cache_capacity(256);
     // Otherwise SQLite plans some statements again for every new parameter value.
     connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-    connection.execute_batch(match access {
-        Access::Read => READER_PRAGMAS,
-        Access::Write => WRITER_PRAGMAS,
-    })?;
+    connection.execute_batch(pragmas)?;
     Ok(connection)
 }
 
@@ -129,10 +184,10 @@ impl Database for Sqlite {
         if access == Access::Read {
             return self.run("BEGIN");
         }
-        enter(&self.turnstile);
+        self.turnstile.iter().for_each(enter);
         let begun = self.run("BEGIN IMMEDIATE");
         // Closing the file unlocks it at the latest, and others wait for it only so long.
-        let _ = self.turnstile.unlock();
+        let _ = self.turnstile.as_ref().map(File::unlock);
         begun
     }
 
@@ -154,6 +209,15 @@ impl Database for Sqlite {
         }
     }
 
+    fn allow_long_work(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn has_table(&mut self, name: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = ?1";
+        Ok(self.connection.prepare(sql)?.exists([name])?)
+    }
+
     fn define(&mut self, schema: &str) -> Result<()> {
         Ok(self.connection.execute_batch(schema)?)
     }
@@ -169,6 +233,11 @@ impl Database for Sqlite {
     fn query_each(&mut self, sql: &str, values: &[Value<'_>], visit: Visit<'_>) -> Result<()> {
         let mut statement = self.connection.prepare_cached(sql)?;
         values.chunks(1).try_for_each(|value| visit_rows(&mut statement, value, visit))
+    }
+
+    fn execute_each(&mut self, sql: &str, values: &[Value<'_>]) -> Result<u64> {
+        let mut statement = self.connection.prepare_cached(sql)?;
+        values.iter().map(|value| Ok(statement.execute([value])? as u64)).sum()
     }
 
     fn insert(&mut self, table: &str, columns: &[&str], values: &[Value<'_>]) -> Result<()> {

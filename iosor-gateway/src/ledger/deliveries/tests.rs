@@ -8,18 +8,30 @@ use super::pending::Selection;
 use super::results::{Attempt, Change, Fate};
 use super::secrets::SigningKey;
 use super::*;
+use crate::ledger::conformance::{Engine, on_both_databases};
 use crate::ledger::db::Tx;
-use crate::ledger::{BillingSettings, Ledger, LedgerError, LedgerSettings, Result};
+use crate::ledger::{BillingSettings, Ledger, LedgerError, Result};
 use crate::message::{Class, Key, Payload, RawRequest, Time, Work};
 use crate::secret::Secret;
+
+on_both_databases!(
+    an_endpoint_has_one_holder_until_its_lease_runs_out,
+    critical_deliveries_come_first_and_those_in_hand_are_skipped,
+    recovery_brings_forward_only_the_outages_retries_and_keeps_retry_after,
+    a_410_from_the_old_url_does_not_disable_the_new_one,
+    a_replaced_secret_signs_for_a_day_and_setting_the_same_one_changes_nothing,
+    bad_urls_and_secrets_are_refused,
+    nothing_is_written_for_a_tenant_without_an_endpoint,
+    retention_erases_undelivered_requests,
+);
 
 const fn at(secs: i64) -> Time {
     Time::from_secs(secs)
 }
 
-async fn in_a_new_ledger(test: fn(&mut Tx<'_>) -> Result<()>) {
+async fn in_a_new_ledger(engine: &Engine, test: fn(&mut Tx<'_>) -> Result<()>) {
     let folder = tempfile::tempdir().unwrap();
-    let (settings, billing) = (LedgerSettings::default(), BillingSettings::default());
+    let (settings, billing) = (engine.fresh_settings().await, BillingSettings::default());
     Ledger::open(&settings, &billing, folder.path()).unwrap().write(test).await.unwrap();
 }
 
@@ -51,9 +63,8 @@ fn set_main_url(tx: &mut Tx<'_>, url: &str) -> Result<Option<String>> {
     set_tenant_endpoint(tx, "acme", Some(Some(url.into())), None, at(0))
 }
 
-#[tokio::test]
-async fn an_endpoint_has_one_holder_until_its_lease_runs_out() {
-    in_a_new_ledger(|tx| {
+async fn an_endpoint_has_one_holder_until_its_lease_runs_out(engine: &Engine) {
+    in_a_new_ledger(engine, |tx| {
         let endpoint = forward(tx, &[Class::Normal], at(0))?;
         let (first, second) = (leases::join(tx, at(0), at(5))?, leases::join(tx, at(0), at(5))?);
         assert!(leases::claim(tx, first, endpoint)? && !leases::claim(tx, second, endpoint)?);
@@ -69,9 +80,8 @@ async fn an_endpoint_has_one_holder_until_its_lease_runs_out() {
     .await;
 }
 
-#[tokio::test]
-async fn critical_deliveries_come_first_and_those_in_hand_are_skipped() {
-    in_a_new_ledger(|tx| {
+async fn critical_deliveries_come_first_and_those_in_hand_are_skipped(engine: &Engine) {
+    in_a_new_ledger(engine, |tx| {
         let classes = [Class::Bulk, Class::Normal, Class::Normal, Class::Critical];
         let endpoint = forward(tx, &classes, at(0))?;
         assert_eq!(due(tx, endpoint, &everything(), at(0))?, [4, 2, 3, 1]);
@@ -85,9 +95,8 @@ async fn critical_deliveries_come_first_and_those_in_hand_are_skipped() {
     .await;
 }
 
-#[tokio::test]
-async fn recovery_brings_forward_only_the_outages_retries_and_keeps_retry_after() {
-    in_a_new_ledger(|tx| {
+async fn recovery_brings_forward_only_the_outages_retries_and_keeps_retry_after(engine: &Engine) {
+    in_a_new_ledger(engine, |tx| {
         let endpoint = forward(tx, &[Class::Normal; 3], at(0))?;
         let failed = |seq, not_before| {
             let (key, status) = (Key([0; 16]), Some(500));
@@ -107,9 +116,8 @@ async fn recovery_brings_forward_only_the_outages_retries_and_keeps_retry_after(
     .await;
 }
 
-#[tokio::test]
-async fn a_410_from_the_old_url_does_not_disable_the_new_one() {
-    in_a_new_ledger(|tx| {
+async fn a_410_from_the_old_url_does_not_disable_the_new_one(engine: &Engine) {
+    in_a_new_ledger(engine, |tx| {
         set_main_url(tx, "https://old.example/")?;
         let old = endpoints::find(tx, &Owner::tenant("acme"), MAIN)?.unwrap();
         set_main_url(tx, "https://new.example/")?;
@@ -120,9 +128,10 @@ async fn a_410_from_the_old_url_does_not_disable_the_new_one() {
     .await;
 }
 
-#[tokio::test]
-async fn a_replaced_secret_signs_for_a_day_and_setting_the_same_one_changes_nothing() {
-    in_a_new_ledger(|tx| {
+async fn a_replaced_secret_signs_for_a_day_and_setting_the_same_one_changes_nothing(
+    engine: &Engine,
+) {
+    in_a_new_ledger(engine, |tx| {
         let old = set_main_url(tx, "https://acme.example/")?.expect("a generated secret");
         let new = SigningKey::generate().expose();
         for now in [at(0), at(1000)] {
@@ -138,9 +147,8 @@ async fn a_replaced_secret_signs_for_a_day_and_setting_the_same_one_changes_noth
     .await;
 }
 
-#[tokio::test]
-async fn bad_urls_and_secrets_are_refused() {
-    in_a_new_ledger(|tx| {
+async fn bad_urls_and_secrets_are_refused(engine: &Engine) {
+    in_a_new_ledger(engine, |tx| {
         let long = format!("https://a.example/{}", "a".repeat(2048));
         for url in ["", "a.example", "ftp://a.example", "https://", "https://a.example/\n\0", &long]
         {
@@ -154,9 +162,8 @@ async fn bad_urls_and_secrets_are_refused() {
     .await;
 }
 
-#[tokio::test]
-async fn nothing_is_written_for_a_tenant_without_an_endpoint() {
-    in_a_new_ledger(|tx| {
+async fn nothing_is_written_for_a_tenant_without_an_endpoint(engine: &Engine) {
+    in_a_new_ledger(engine, |tx| {
         let (key, class, keyword) = (Key([0; 16]), Class::Normal, Some("JOIN".into()));
         let message = Deliverable { seq: 1, key, tenant: "acme".into(), class, keyword };
         enqueue_messages(tx, &[message], at(0))?;
@@ -167,9 +174,8 @@ async fn nothing_is_written_for_a_tenant_without_an_endpoint() {
     .await;
 }
 
-#[tokio::test]
-async fn retention_erases_undelivered_requests() {
-    in_a_new_ledger(|tx| {
+async fn retention_erases_undelivered_requests(engine: &Engine) {
+    in_a_new_ledger(engine, |tx| {
         forward(tx, &[Class::Normal], at(0))?;
         let endpoint = forward(tx, &[Class::Normal], at(10))?;
         assert_eq!([erase_before(tx, at(10), 9)?, erase_before(tx, at(10), 9)?], [1, 0]);

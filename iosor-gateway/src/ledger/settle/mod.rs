@@ -19,7 +19,7 @@ use super::keys::{Locks, Sighting};
 use super::messages::{self, Message};
 use super::numbers::{self, Allocation};
 use super::wallet::{Books, keep_books};
-use super::{Ledger, Result, deliveries};
+use super::{Ledger, Result, deliveries, relock};
 use crate::message::{Payload, Time, Work};
 use crate::metrics::counters;
 
@@ -97,8 +97,9 @@ fn settle(tx: &mut Tx<'_>, ledger: &Ledger, batch: &[Work], now: Time) -> Result
         intake.add(tx, ledger, work)?;
     }
     tx.next_ids("messages", (intake.next_seq - intake.first_seq) as usize)?;
-    let Intake { locks, mut messages, long_messages, forwards, twins, settled, .. } = intake;
+    let Intake { locks, taken, mut messages, long_messages, forwards, twins, settled, .. } = intake;
     locks.store(tx)?;
+    relock::note(tx, &taken)?;
     for seq in long_messages {
         messages.push(parts::join(tx, seq)?);
     }
@@ -117,6 +118,8 @@ fn settle(tx: &mut Tx<'_>, ledger: &Ledger, batch: &[Work], now: Time) -> Result
 /// Sorts a batch into what is new and what is not.
 struct Intake<'a> {
     locks: Locks,
+    /// All that is new, with its message's `seq`.
+    taken: Vec<(&'a Work, Option<i64>)>,
     first_seq: i64,
     next_seq: i64,
     messages: Vec<Message>,
@@ -133,6 +136,7 @@ impl<'a> Intake<'a> {
         let first_seq = tx.last_id("messages")? + 1;
         Ok(Self {
             locks: Locks::load(tx, batch)?,
+            taken: Vec::with_capacity(batch.len()),
             first_seq,
             next_seq: first_seq,
             messages: Vec::with_capacity(batch.len()),
@@ -141,6 +145,11 @@ impl<'a> Intake<'a> {
             twins: BTreeMap::new(),
             settled: Settled::default(),
         })
+    }
+
+    fn take(&mut self, work: &'a Work, seq: Option<i64>) {
+        self.locks.take(work, seq);
+        self.taken.push((work, seq));
     }
 
     fn add(&mut self, tx: &mut Tx<'_>, ledger: &Ledger, work: &'a Work) -> Result<()> {
@@ -153,7 +162,7 @@ impl<'a> Intake<'a> {
                 }
             }
             (Sighting::First, Payload::ForwardMessage(_) | Payload::ForwardEvent(_)) => {
-                self.locks.take(work, None);
+                self.take(work, None);
                 self.forwards.push(work);
                 self.settled.forwarded += 1;
             }
@@ -166,7 +175,7 @@ impl<'a> Intake<'a> {
                     self.messages.push(Message::new(seq, work, sms));
                 }
                 self.next_seq = self.next_seq.max(seq + 1);
-                self.locks.take(work, Some(seq));
+                self.take(work, Some(seq));
                 self.settled.stored += 1;
             }
         }
