@@ -17,7 +17,6 @@ use crate::kit::process::{cpu_time, resident_bytes};
 use crate::kit::rounds::{Spread, interleave};
 use crate::kit::table::{Table, megabytes, milliseconds, thousands};
 
-const MESSAGES_PER_SECOND: f64 = 1000.0;
 const STUCK_NUMBER: &str = "+12025550101";
 const FILL_BATCH: u64 = 100;
 /// Filling pauses after this many, until they are settled, to stay under the queue's caps.
@@ -28,13 +27,26 @@ struct Sizes {
     drained: u64,
     stuck: u64,
     round_time: Duration,
+    per_second: f64,
 }
 
 pub async fn run(options: &Options) -> Result<()> {
     let sizes = if options.quick {
-        Sizes { rounds: 1, drained: 3000, stuck: 5000, round_time: Duration::from_secs(2) }
+        Sizes {
+            rounds: 1,
+            drained: 3000,
+            stuck: 5000,
+            round_time: Duration::from_secs(2),
+            per_second: 50.0,
+        }
     } else {
-        Sizes { rounds: 5, drained: 100_000, stuck: 500_000, round_time: Duration::from_secs(10) }
+        Sizes {
+            rounds: 5,
+            drained: 100_000,
+            stuck: 500_000,
+            round_time: Duration::from_secs(10),
+            per_second: 1000.0,
+        }
     };
     let sink = Sink::start().await?;
     throughput(&sizes, &sink).await?;
@@ -76,7 +88,7 @@ async fn latency(sizes: &Sizes, sink: &Sink) -> Result<()> {
         ("Alone, on Redis".to_owned(), start(QueueKind::Redis, sink).await),
     ];
     let measure = async |(_, gateway): &(String, Gateway)| {
-        let load = Load::open(gateway.webhooks, 128, sizes.round_time, MESSAGES_PER_SECOND);
+        let load = Load::open(gateway.webhooks, 128, sizes.round_time, sizes.per_second);
         let tally = load.send(|_, out| write_messages(out, TO, 1)).await?;
         ensure!(
             tally.accepted == tally.offered,
@@ -108,7 +120,7 @@ async fn latency(sizes: &Sizes, sink: &Sink) -> Result<()> {
             megabytes(resident_bytes(&[gateway.pid()])?),
         ]);
     }
-    let rate = thousands(MESSAGES_PER_SECOND);
+    let rate = thousands(sizes.per_second);
     println!("## From webhook in to webhook out, at {rate} messages/s\n\n{table}");
     Ok(())
 }
