@@ -8,6 +8,7 @@ pub mod broker;
 pub mod cli;
 pub mod config;
 pub mod delivery;
+pub mod files;
 pub mod ingress;
 pub mod ledger;
 pub mod listener;

@@ -5,6 +5,7 @@ mod gateway;
 pub mod namespace;
 pub mod postgres;
 mod process;
+pub mod proxy;
 pub mod rabbitmq;
 pub mod receiver;
 mod redis;
@@ -14,7 +15,7 @@ use std::time::{Duration, Instant};
 pub use self::client::{Client, Reply, message};
 pub use self::gateway::{ADMIN_TOKEN, Gateway, SOURCE_TOKEN, Setup, binary};
 pub use self::process::{Process, loopback_address};
-pub use self::redis::Redis;
+pub use self::redis::{Cluster, Redis, Sentinel};
 
 /// Generous, since a loaded machine must not fail a test. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);

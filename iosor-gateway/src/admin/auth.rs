@@ -1,6 +1,6 @@
 //! The admin token.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use axum::extract::{Request, State};
@@ -45,10 +45,7 @@ impl AdminSettings {
     pub fn token_or_generate(&self, data_dir: &Path) -> io::Result<Secret> {
         let path = data_dir.join(TOKEN_FILE);
         if self.token.is_none() && !path.try_exists()? {
-            let mut file = tempfile::NamedTempFile::new_in(data_dir)?;
-            writeln!(file, "{}", Secret::generate().expose())?;
-            file.as_file().sync_all()?;
-            file.persist(&path)?;
+            crate::files::replace(&path, format!("{}\n", Secret::generate().expose()).as_bytes())?;
             tracing::info!(file = %path.display(), "generated the admin token");
         }
         self.token(data_dir)

@@ -3,6 +3,7 @@
 pub mod accounts;
 mod auth;
 pub mod deliveries;
+pub mod drain;
 pub mod export;
 pub mod limits;
 pub mod logs;

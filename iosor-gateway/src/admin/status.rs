@@ -11,21 +11,28 @@ use http::header;
 use prometheus::{Gauge, TextEncoder, register_gauge};
 use serde_json::{Value, json};
 
-use crate::ingress::{Ingress, counts};
+use crate::ingress::{Drain, Ingress, counts};
 use crate::ledger::Ledger;
 use crate::problem::Problem;
 use crate::queue::Batcher;
 use crate::worker;
 
 /// Read at each scrape, from the same place in the status.
-static GAUGES: LazyLock<[(&str, Gauge); 7]> = LazyLock::new(|| {
+static GAUGES: LazyLock<[(&str, Gauge); 10]> = LazyLock::new(|| {
     [
         ("/backlog", "iosor_backlog", "Queued entries that no worker has released"),
         ("/in_flight", "iosor_in_flight", "Requests waiting for a commit"),
         ("/pressure", "iosor_pressure", "The share in use of the fullest limit"),
         ("/queue/locks", "iosor_locks", "Ids remembered"),
         ("/queue/window_seconds", "iosor_lock_window_seconds", "The window really in force"),
-        ("/queue/up", "iosor_queue_up", "Whether the queue can store durably"),
+        ("/queue/up", "iosor_queue_up", "Whether the queue is in good health"),
+        ("/ready", "iosor_ready", "Whether a message sent now could be stored durably"),
+        ("/spool/waiting", "iosor_spool_waiting", "Entries on this node that wait for Redis"),
+        (
+            "/spool/unconfirmed",
+            "iosor_spool_unconfirmed",
+            "Entries kept until replicas confirm them",
+        ),
         ("/ledger/up", "iosor_ledger_up", "Whether the ledger answers"),
     ]
     .map(|(place, name, help)| (place, register_gauge!(name, help).expect("registered once")))
@@ -40,10 +47,11 @@ pub struct Node {
 }
 
 /// For both ports. Ready means that a message sent now could be stored durably.
-pub fn health_routes(batcher: Arc<Batcher>) -> Router {
-    let ready = async move || match batcher.can_store() {
-        true => Ok("ready\n"),
-        false => Err(Problem::unavailable("the queue cannot store durably")),
+pub fn health_routes(batcher: Arc<Batcher>, drain: Arc<Drain>) -> Router {
+    let ready = async move || match (drain.has_begun(), batcher.can_store()) {
+        (true, _) => Err(Problem::unavailable("this node is draining")),
+        (_, false) => Err(Problem::unavailable("the queue cannot store durably")),
+        _ => Ok("ready\n"),
     };
     Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready))
 }
@@ -67,10 +75,13 @@ async fn status(State(node): State<Arc<Node>>) -> Json<Value> {
     let parts = node.ingress.parts();
     let (queue, ledger) = tokio::join!(parts.queue.status(), node.ledger.ping());
     let queue = queue.ok();
+    let state = parts.queue.node_state();
     let load = node.ingress.load();
     Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
         "roles": node.roles,
+        "ready": parts.batcher.can_store() && !parts.drain.has_begun(),
+        "draining": parts.drain.has_begun(),
         "uptime_seconds": node.started.elapsed().as_secs(),
         "accepted": Batcher::accepted(),
         "duplicates": counts::DUPLICATES.get(),
@@ -85,10 +96,12 @@ async fn status(State(node): State<Arc<Node>>) -> Json<Value> {
         "pressure": parts.admission.pressure(load),
         "queue": {
             "kind": node.queue_kind,
-            "up": queue.is_some() && parts.batcher.can_store(),
+            "up": queue.is_some() && parts.batcher.can_store() && !state.is_degraded,
+            "rebuilding_locks": state.lacks_locks,
             "locks": queue.map(|queue| queue.locks),
             "window_seconds": queue.map(|queue| queue.window.as_secs()),
         },
+        "spool": {"waiting": state.spooled, "unconfirmed": state.unconfirmed},
         "ledger": {"id": node.ledger.id(), "up": ledger.is_ok()},
         "xdp": parts.guard.status(),
     }))

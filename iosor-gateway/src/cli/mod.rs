@@ -1,6 +1,7 @@
 //! The command line.
 
 mod client;
+mod drain;
 mod drill;
 mod init;
 
@@ -41,6 +42,8 @@ enum Command {
         #[arg(long)]
         source: Option<String>,
     },
+    /// Stops intake and waits until nothing is left on the node, so that it can be retired.
+    Drain(drain::Options),
     /// Checks the ledger's invariants, also while iosor runs. Exits 1 on any breach.
     Audit,
 }
@@ -63,6 +66,7 @@ fn run(Arguments { config, command }: Arguments) -> anyhow::Result<()> {
         Command::Drill { source } => {
             block_on(drill::run(&Settings::load(&config)?, source.as_deref()))
         }
+        Command::Drain(options) => block_on(drain::run(&Settings::load(&config)?, &options)),
         Command::Audit => block_on(audit(&Settings::load(&config)?)),
     }
 }

@@ -98,6 +98,8 @@ impl Settings {
         if let Some(tls) = &mut settings.listen.tls {
             (tls.certificate, tls.key) = (folder.join(&tls.certificate), folder.join(&tls.key));
         }
+        settings.queue.ca_file = settings.queue.ca_file.map(|file| folder.join(file));
+        settings.ledger.ca_file = settings.ledger.ca_file.map(|file| folder.join(file));
         reader.finish().map(|()| settings)
     }
 }

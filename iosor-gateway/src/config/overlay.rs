@@ -63,7 +63,7 @@ pub fn read_secret_files(
             read_secret_files(inner, &format!("{place}{name}."), folder, mistakes);
         }
     }
-    for key in SECRET_KEYS.iter().chain(&["url"]) {
+    for key in SECRET_KEYS.iter().chain(&["url", "sentinel_password"]) {
         let file_key = format!("{key}_file");
         // A source may be named like such a key.
         if table.get(&file_key).is_none_or(|value| matches!(value.kind, ValueKind::Table(_))) {

@@ -76,6 +76,12 @@ pub fn rejection(rejection: &Rejection) -> Response {
     response
 }
 
+/// Closing lets a balancer that picks a node for each connection pick another.
+pub fn draining() -> Response {
+    let problem = Problem::unavailable("this node is being retired: send it again");
+    ([(header::CONNECTION, "close")], problem).into_response()
+}
+
 /// Closing makes the peer's next try start with a SYN, which the kernel guard can drop.
 pub fn too_many_failures() -> Response {
     let detail = "too many requests from this address failed verification";

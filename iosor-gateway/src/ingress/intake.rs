@@ -14,7 +14,7 @@ use crate::admission::{Applicant, Load};
 use crate::message::{Class, Key, Lock, Payload, Sms, Time, Work, keyword};
 use crate::providers::{Content, Item, Request};
 use crate::queue::logs::{Detail, Log, Record};
-use crate::queue::{Entry, Lane, Outcome, Slot, codec};
+use crate::queue::{Entry, Lane, Outcome, Slot};
 
 /// One request on its way.
 pub struct Intake<'a> {
@@ -153,7 +153,6 @@ impl<'a> Intake<'a> {
     }
 
     fn enqueue(&mut self, lock: Lock, lane: Lane, class: Class, payload: Payload) -> Work {
-        let counts_as = (!matches!(payload, Payload::ForwardEvent(_))).then_some(class);
         let work = Work {
             key: lock.key(self.now),
             fingerprint: lock.fingerprint(),
@@ -162,8 +161,7 @@ impl<'a> Intake<'a> {
             received_at: self.now,
             payload,
         };
-        let record = codec::encode(&work);
-        self.entries.push(Entry { lock, lane, received_at: self.now, counts_as, record });
+        self.entries.push(Entry::new(&work, lane));
         work
     }
 

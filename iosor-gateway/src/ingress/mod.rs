@@ -3,6 +3,7 @@
 mod answer;
 pub mod counts;
 mod door;
+mod drain;
 mod intake;
 mod twins;
 
@@ -17,6 +18,7 @@ use serde_json::Value;
 
 use self::answer::Fate;
 use self::door::{Door, Rejected};
+pub use self::drain::Drain;
 use self::intake::Intake;
 pub use self::twins::TwinTally;
 use crate::admission::{Admission, Load, Sessions};
@@ -38,6 +40,7 @@ pub struct Parts {
     pub batcher: Arc<Batcher>,
     pub logs: Arc<Logs>,
     pub guard: Arc<Guard>,
+    pub drain: Arc<Drain>,
 }
 
 pub struct Ingress {
@@ -83,6 +86,12 @@ impl Ingress {
         Load { in_flight: batcher.in_flight(), commit_delay: batcher.commit_delay() }
     }
 
+    /// Whether a drain has come to refuse every source.
+    pub fn is_closed(&self) -> bool {
+        let (drain, now) = (&self.parts.drain, Time::now());
+        drain.has_begun() && self.doors.values().all(|door| drain.refuses(&door.source, now))
+    }
+
     pub fn sources(&self) -> Vec<Value> {
         self.doors.values().map(Door::report).collect()
     }
@@ -93,6 +102,9 @@ impl Ingress {
             return self.reject(door, &rejection, peer, now);
         }
         peer.mark_authenticated();
+        if self.parts.drain.refuses(&door.source, now) {
+            return answer::draining();
+        }
 
         let mut intake = Intake::new(self, door, request, &head.headers, now);
         let (items, unparsed) = match door.source.parse(request) {

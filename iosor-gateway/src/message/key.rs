@@ -169,3 +169,68 @@ impl<'de> Deserialize<'de> for Key {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::message::Part;
+
+    const RECIPE: KeyRecipe = KeyRecipe { scope: "twilio", by_content: false };
+    const NOON: Time = Time::from_secs(1_798_804_800);
+
+    fn sms(id: Option<&str>, sent_at: Option<Time>) -> Sms {
+        let (from, to) = ("+12025550143".into(), "+12025550100".into());
+        let body = Body::Text("YES".into());
+        Sms { id: id.map(Into::into), from, to, body, sent_at, ..Sms::default() }
+    }
+
+    /// The answers were computed apart from this code, from the recipe in the docs.
+    #[test]
+    fn the_recipe_is_pinned() {
+        let untimed = RECIPE.lock(&sms(None, None), None);
+        let keys = [
+            RECIPE.lock(&sms(Some("m-1"), None), None).key(NOON),
+            RECIPE.lock(&sms(None, None), Some((b"req-1", 2))).key(NOON),
+            RECIPE.lock(&sms(None, Some(NOON)), None).key(NOON),
+            untimed.fingerprint().unwrap(),
+            untimed.key(NOON),
+            RECIPE.event_lock(b"x").key(NOON),
+        ];
+        let known = [
+            "3294646d456d3ad939ff6fe32a00123e",
+            "3a2339d88cc1ac03ed485ed86aed8f50",
+            "30a05beba39371806ead9948e76d6d6d",
+            "c74fcf3726afcbbf9fa9360cb69b5c53",
+            "6e1ffc86110b54681fb149ddccd36931",
+            "fc889530ef424151dc3721040a309e44",
+        ];
+        assert_eq!(keys.map(|key| key.to_string()), known);
+    }
+
+    #[test]
+    fn different_messages_are_never_merged() {
+        let part = |index| Some(Part { reference: "7".into(), index, total: 2 });
+        let plain = sms(Some("1"), None);
+        let untimed = sms(None, None);
+        let messages = [
+            Sms { from: "+120255501431".into(), to: "2025550100".into(), ..plain.clone() },
+            Sms { from: "+12025550143".into(), to: "12025550100".into(), ..plain.clone() },
+            Sms { part: part(1), ..plain.clone() },
+            Sms { part: part(2), ..plain.clone() },
+            Sms { body: Body::Binary(b"YES".into()), ..untimed.clone() },
+            Sms { media: vec!["ab".into()], ..untimed.clone() },
+            Sms { media: vec!["a".into(), "b".into()], ..untimed.clone() },
+            plain,
+            untimed,
+        ];
+        let locks: std::collections::HashSet<_> =
+            messages.iter().map(|sms| RECIPE.lock(sms, None)).collect();
+        assert_eq!(locks.len(), messages.len());
+    }
+
+    #[test]
+    fn an_empty_id_or_header_is_a_missing_one() {
+        let missing = RECIPE.lock(&sms(None, None), None);
+        assert_eq!(RECIPE.lock(&sms(Some(""), None), Some((b"", 0))), missing);
+    }
+}

@@ -79,7 +79,7 @@ impl Batcher {
         let running = Arc::clone(&batcher);
         let run = async move {
             let work = async { tokio::join!(running.commit_forever(waiting), running.upkeep()) };
-            stop.run_until_cancelled(work).await;
+            tokio::join!(stop.run_until_cancelled(work), running.queue.run(stop.clone()));
         };
         (batcher, run)
     }
@@ -197,15 +197,17 @@ impl Batcher {
     }
 
     async fn upkeep(&self) {
+        let mut is_failing = false;
         loop {
             tokio::time::sleep(UPKEEP_INTERVAL).await;
             if !self.stored_lately.swap(false, Relaxed) {
                 self.note_health(self.queue.probe().await);
             }
-            if let Err(error) = self.queue.tidy().await
-                && self.can_store()
+            let tidied = self.queue.tidy().await;
+            if let (Err(error), false) =
+                (&tidied, std::mem::replace(&mut is_failing, tidied.is_err()))
             {
-                tracing::warn!(%error, "cannot tidy the queue");
+                tracing::warn!(%error, "cannot look after the queue; still trying");
             }
         }
     }

@@ -26,6 +26,11 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
     record
 }
 
+/// Wraps bytes that are no record, so that they can travel among records and never decode.
+pub(super) fn quarantine(bytes: &[u8]) -> Vec<u8> {
+    [&(bytes.len() as u32 + 1).to_le_bytes()[..], &[0], bytes].concat()
+}
+
 pub fn decode<T: DeserializeOwned>(record: &[u8]) -> Result<T, DecodeError> {
     match record.get(LENGTH_BYTES..) {
         Some([FORMAT, value @ ..]) => Ok(postcard::from_bytes(value)?),

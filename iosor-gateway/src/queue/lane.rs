@@ -13,7 +13,7 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub(super) fn parse(name: &str) -> Option<Self> {
+    pub fn parse(name: &str) -> Option<Self> {
         let (class, owner) = name.split_once(':')?;
         Some(Self { class: Class::from_name(class)?, owner: owner.into() })
     }
@@ -26,11 +26,11 @@ impl fmt::Display for Lane {
 }
 
 /// The positions in a batch, lane by lane, each lane's in order of arrival.
-pub(super) fn group(batch: &[Entry]) -> Vec<(&Lane, Vec<usize>)> {
+pub(super) fn group<'a>(batch: impl IntoIterator<Item = &'a Entry>) -> Vec<(&'a Lane, Vec<usize>)> {
     let mut groups: Vec<(&Lane, Vec<usize>)> = Vec::new();
     let mut group_of = hashbrown::HashMap::new();
     let mut last = 0;
-    for (position, entry) in batch.iter().enumerate() {
+    for (position, entry) in batch.into_iter().enumerate() {
         if groups.get(last).is_none_or(|(lane, _)| **lane != entry.lane) {
             last = *group_of.entry(&entry.lane).or_insert_with(|| {
                 groups.push((&entry.lane, Vec::new()));

@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
 use foldhash::fast::RandomState;
@@ -30,6 +31,8 @@ pub struct LockTable {
     /// A shard for each value of a key's first 12 bits.
     shard_of: Box<[u8]>,
     hasher: RandomState,
+    /// A spool is asked about every message, and has mostly never held one.
+    has_been_used: AtomicBool,
     /// Ids accepted in or before this second are forgotten.
     horizon_secs: AtomicU32,
     generations: Mutex<Generations>,
@@ -62,6 +65,7 @@ impl LockTable {
             shards: (0..SHARDS).map(|_| Mutex::default()).collect(),
             shard_of,
             hasher: RandomState::default(),
+            has_been_used: AtomicBool::new(false),
             horizon_secs: AtomicU32::new(0),
             generations: Mutex::default(),
             fingerprints: Mutex::default(),
@@ -76,6 +80,9 @@ impl LockTable {
 
     /// The key of the message that holds this lock at `now`.
     pub fn holder(&self, lock: Lock, now: Time) -> Option<Key> {
+        if !self.has_been_used.load(Acquire) {
+            return None;
+        }
         match lock {
             Lock::Id(key) => {
                 let (shard, tag) = self.locate(key);
@@ -85,13 +92,15 @@ impl LockTable {
             }
             Lock::Fingerprint(content) => {
                 let accepted_at = *self.fingerprints.lock().get(&content)?;
-                (now.since(accepted_at) < FINGERPRINT_WINDOW).then(|| lock.key(accepted_at))
+                (now.since(accepted_at).max(accepted_at.since(now)) < FINGERPRINT_WINDOW)
+                    .then(|| lock.key(accepted_at))
             }
         }
     }
 
     /// Records locks that are durable, each with the time at which its message was accepted.
     pub fn hold(&self, locks: impl IntoIterator<Item = (Lock, Time)>) {
+        self.has_been_used.store(true, Release);
         let (mut added, mut latest_secs) = (0, 0);
         for (lock, accepted_at) in locks {
             match lock {
@@ -101,7 +110,10 @@ impl LockTable {
                     added += 1;
                 }
                 Lock::Fingerprint(content) => {
-                    self.fingerprints.lock().insert(content, accepted_at);
+                    // A spool that drains late brings older times.
+                    let mut fingerprints = self.fingerprints.lock();
+                    let latest = fingerprints.entry(content).or_insert(accepted_at);
+                    *latest = accepted_at.max(*latest);
                 }
             }
         }
@@ -160,6 +172,12 @@ impl LockTable {
             shard.shrink_to_fit(|held| self.hasher.hash_one(held.tag));
         }
         Time::from_secs(horizon_secs.into())
+    }
+
+    pub fn clear(&self) {
+        self.shards.iter().for_each(|shard| shard.lock().clear());
+        self.fingerprints.lock().clear();
+        *self.generations.lock() = Generations::default();
     }
 
     pub fn count(&self) -> u64 {

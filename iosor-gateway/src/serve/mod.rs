@@ -3,6 +3,8 @@
 mod chores;
 pub mod data_dir;
 mod services;
+mod stores;
+mod succession;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
@@ -96,6 +98,7 @@ async fn run(
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
+        reason = services.stores.ledger.superseded() => anyhow::bail!("{reason}"),
         Some(ended) = listeners.join_next() => ended?.context("a listener failed")?,
         Some(Err(failure)) = failure_among(&mut background) => return Err(failure.into()),
     }
@@ -104,7 +107,7 @@ async fn run(
     listeners.join_all().await;
     stop_working.cancel();
     background.join_all().await;
-    if let Err(error) = services.queue.tidy().await {
+    if let Err(error) = services.stores.close().await {
         tracing::warn!(%error, "cannot tidy the queue");
     }
     tracing::info!("stopped");

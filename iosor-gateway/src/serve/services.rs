@@ -10,21 +10,19 @@ use tokio_util::sync::CancellationToken;
 
 use super::Role;
 use super::chores::repeat;
+use super::stores::Stores;
 use crate::admin::{self, status::Node};
 use crate::admission::{Admission, Sessions, Tuning};
 use crate::config::Settings;
 use crate::delivery::Dispatcher;
 use crate::ingress::{Ingress, Parts};
-use crate::ledger::Ledger;
 use crate::message::Time;
 use crate::queue::logs::Logs;
-use crate::queue::{self, Batcher, Installation, Queue, relay};
+use crate::queue::{Batcher, relay};
 use crate::routing::Routes;
 use crate::worker::Worker;
 use crate::xdp::Guard;
 
-/// For a node without sources, such as a worker, which still expires the queue's locks.
-const DEFAULT_WINDOW: Duration = Duration::from_hours(96);
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 const LOG_INTERVAL: Duration = Duration::from_millis(250);
 const SECOND: Duration = Duration::from_secs(1);
@@ -32,7 +30,7 @@ const SECOND: Duration = Duration::from_secs(1);
 pub struct Services {
     pub ingress: Arc<Ingress>,
     pub admin: Router,
-    pub queue: Arc<dyn Queue>,
+    pub stores: Stores,
 }
 
 /// Runs `$task` in the background, with its own clone of each named value.
@@ -51,13 +49,12 @@ impl Services {
         tasks: &mut JoinSet<()>,
         stop: &CancellationToken,
     ) -> anyhow::Result<Self> {
-        let data_dir = &settings.data_dir;
-        let token = settings.admin.token_or_generate(data_dir).context("the admin token")?;
-        let ledger = Ledger::open(&settings.ledger, &settings.billing, data_dir)?;
-        let window = settings.sources.iter().map(|source| source.window()).max();
-        let window = window.unwrap_or(DEFAULT_WINDOW);
-        let installation = Installation { data_dir, ledger_id: ledger.id(), window };
-        let queue = queue::open(&settings.queue, installation).await?;
+        let token =
+            settings.admin.token_or_generate(&settings.data_dir).context("the admin token")?;
+        let stores = Stores::open(settings).await?;
+        let Stores { ledger, queue, .. } = stores.clone();
+        // A small ledger's locks are back before the first request. A large one's follow.
+        let _ = tokio::time::timeout(SECOND * 2, stores.rebuild_locks()).await;
         let (batcher, batching) = Batcher::new(queue.clone(), stop.clone());
         tasks.spawn(batching);
 
@@ -69,6 +66,7 @@ impl Services {
             queue: queue.clone(),
             batcher: batcher.clone(),
             guard: guard.clone(),
+            drain: Arc::default(),
         };
         let from_file = (settings.limit_keys.clone(), settings.limits.clone());
         let tuning =
@@ -76,11 +74,11 @@ impl Services {
         tuning.refresh().await?;
         parts.sessions.refresh().await?;
 
-        let health = admin::status::health_routes(batcher);
+        let health = admin::status::health_routes(batcher, parts.drain.clone());
         let public = health.clone().merge(admin::accounts::inbox_routes(ledger.clone()));
         let ingress =
             Arc::new(Ingress::new(&settings.sources, parts, admin::with_problems(public)));
-        start_chores(&ingress, &ledger, &tuning, tasks, stop);
+        start_chores(&ingress, &stores, &tuning, tasks, stop);
         let dispatcher =
             Dispatcher::new(ledger.clone(), &settings.delivery, settings.sources.clone())?;
         if roles.contains(&Role::Worker) {
@@ -99,7 +97,7 @@ impl Services {
         });
         let open = health.merge(admin::status::metrics_routes(node.clone()));
         let admin = admin::router(open, guarded_routes(node, tuning, dispatcher), token);
-        Ok(Self { ingress, admin, queue })
+        Ok(Self { ingress, admin, stores })
     }
 }
 
@@ -107,6 +105,7 @@ fn guarded_routes(node: Arc<Node>, tuning: Arc<Tuning>, dispatcher: Arc<Dispatch
     let parts = node.ingress.parts();
     admin::accounts::routes(node.ledger.clone(), parts.routes.clone())
         .merge(admin::deliveries::routes(dispatcher))
+        .merge(admin::drain::routes(node.ingress.clone()))
         .merge(admin::limits::routes(tuning))
         .merge(admin::logs::routes(parts.logs.clone(), node.ledger.clone()))
         .merge(admin::sessions::routes(parts.sessions.clone()))
@@ -116,12 +115,13 @@ fn guarded_routes(node: Arc<Node>, tuning: Arc<Tuning>, dispatcher: Arc<Dispatch
 
 fn start_chores(
     ingress: &Arc<Ingress>,
-    ledger: &Ledger,
+    stores: &Stores,
     tuning: &Arc<Tuning>,
     tasks: &mut JoinSet<()>,
     stop: &CancellationToken,
 ) {
     let Parts { routes, sessions, logs, guard, .. } = ingress.parts();
+    let ledger = &stores.ledger;
     macro_rules! chore {
         ($what:literal, $interval:expr, [$($name:ident),*], $chore:expr) => {{
             let stop = stop.clone();
@@ -132,6 +132,7 @@ fn start_chores(
     spawn!(tasks, [guard, stop], guard.run(stop));
     chore!("read the sessions", FOLLOW_INTERVAL, [sessions], sessions.refresh());
     chore!("read the saved limits", FOLLOW_INTERVAL, [tuning], tuning.refresh());
+    chore!("rebuild the locks", SECOND, [stores], stores.rebuild_locks());
     chore!("write the capped logs", LOG_INTERVAL, [logs], logs.flush());
     chore!("count tenants' twins", SECOND, [ingress, ledger], ingress.twins().save(&ledger));
     if let Some(retention) = ledger.settings().retention {

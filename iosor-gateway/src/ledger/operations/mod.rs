@@ -1,5 +1,6 @@
-//! What operators change while iosor runs, and every node must learn: sessions and limits.
+//! What changes while iosor runs, and every node must learn: sessions, limits, the broker's lanes.
 
+mod lanes;
 mod limits;
 mod sessions;
 
@@ -7,6 +8,7 @@ pub use limits::SavedLimits;
 pub use sessions::{MAX_SESSIONS, PairChange};
 
 pub(crate) const SCHEMA: &str = "
+    CREATE TABLE broker_lanes (name TEXT PRIMARY KEY) STRICT;
     CREATE TABLE limits (name TEXT PRIMARY KEY, json TEXT NOT NULL) STRICT;
     CREATE TABLE sessions (
         token_hash BLOB PRIMARY KEY,

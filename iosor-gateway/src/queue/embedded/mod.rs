@@ -4,7 +4,9 @@ mod lanes;
 mod packing;
 mod store;
 
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use async_trait::async_trait;
@@ -12,13 +14,13 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use self::lanes::Lanes;
-use self::packing::Packed;
+use self::packing::{LockRow, Packed};
 use self::store::Store;
 use super::locks::LockTable;
 use super::logs::Log;
 use super::{
-    Claim, ClaimedLane, Entry, Feed, Installation, LogPage, Outcome, Queue, QueueError,
-    QueueSettings, QueueStatus, lane,
+    Claim, ClaimedLane, Entry, Feed, Installation, LogPage, LostLock, NodeState, Outcome, Queue,
+    QueueError, QueueSettings, QueueStatus, lane,
 };
 use crate::message::{FINGERPRINT_WINDOW, Key, Lock, Time};
 
@@ -27,6 +29,7 @@ pub struct Embedded(Arc<Shared>);
 struct Shared {
     max_backlog: u64,
     locks: LockTable,
+    lacks_locks: AtomicBool,
     lanes: Mutex<Lanes>,
     /// Held from testing a batch's locks until they are recorded, which makes a commit atomic.
     writer: Mutex<Store>,
@@ -34,10 +37,26 @@ struct Shared {
     arrived: Notify,
 }
 
+/// Fails if the file holds work, which nothing would read under the present settings.
+pub fn refuse_to_abandon(path: &Path) -> Result<(), QueueError> {
+    if !path.try_exists()? || !Store::connect(path)?.holds_work()? {
+        return Ok(());
+    }
+    Err(QueueError::Unsuitable(format!(
+        "{} still holds work that these [queue] settings would abandon: start iosor with the \
+         former ones, run `iosor drain`, stop it, and then change them",
+        path.display()
+    )))
+}
+
 impl Embedded {
-    pub fn open(settings: &QueueSettings, installation: Installation) -> Result<Self, QueueError> {
-        let path = installation.data_dir.join("queue.db");
-        let writer = Store::create(&path, settings.durability, installation.ledger_id)?;
+    pub fn open(
+        file: &str,
+        settings: &QueueSettings,
+        installation: Installation,
+    ) -> Result<Self, QueueError> {
+        let path = installation.data_dir.join(file);
+        let writer = Store::create(&path, settings.durability, installation)?;
         let locks = LockTable::new(installation.window, settings.max_locks);
         writer.each_lock_row(|accepted_at, row| locks.hold(packing::locks(accepted_at, row)))?;
         locks.expire(Time::now());
@@ -49,6 +68,7 @@ impl Embedded {
         Ok(Self(Arc::new(Shared {
             max_backlog: settings.max_backlog,
             locks,
+            lacks_locks: writer.lacks_locks()?.into(),
             lanes: Mutex::new(lanes),
             writer: Mutex::new(writer),
             reader: Mutex::new(Store::connect(&path)?),
@@ -148,6 +168,35 @@ impl Queue for Embedded {
         let Shared { locks, lanes, .. } = &*self.0;
         let backlog = lanes.lock().backlog();
         Ok(QueueStatus { backlog, locks: locks.count(), window: locks.window(Time::now()) })
+    }
+
+    fn node_state(&self) -> NodeState {
+        let (local, lacks_locks) =
+            (self.0.lanes.lock().backlog(), self.0.lacks_locks.load(Relaxed));
+        NodeState { local, lacks_locks, ..NodeState::default() }
+    }
+
+    async fn restore_locks(&self, mut locks: Vec<LostLock>) -> Result<(), QueueError> {
+        self.blocking(move |shared| {
+            let holder =
+                |lost: &LostLock| shared.locks.holder(Lock::Id(lost.key), lost.accepted_at);
+            locks.retain(|lost| holder(lost).is_none());
+            let Some(latest) = locks.iter().map(|lost| lost.accepted_at).max() else {
+                return Ok(());
+            };
+            let ids: Vec<_> = locks.iter().flat_map(|lost| lost.key.0).collect();
+            let row = LockRow { ids: &ids, fingerprints: &[] };
+            shared.writer.lock().append_locks(latest, row)?;
+            shared.locks.hold(packing::locks(latest, row));
+            Ok(())
+        })
+        .await
+    }
+
+    async fn locks_restored(&self) -> Result<(), QueueError> {
+        self.blocking(|shared| shared.writer.lock().locks_restored()).await?;
+        self.0.lacks_locks.store(false, Relaxed);
+        Ok(())
     }
 
     async fn append_log(

@@ -12,12 +12,13 @@ use super::lanes::Chunk;
 use super::packing::{LockRow, Packed};
 use crate::message::Time;
 use crate::queue::logs::Log;
-use crate::queue::{Durability, FORMAT, LogPage, QueueError, check_identity};
+use crate::queue::{Durability, FORMAT, Installation, LogPage, QueueError, check_identity};
 
 const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS identity (
         id INTEGER PRIMARY KEY CHECK (id = 1),
-        format INTEGER NOT NULL, ledger TEXT NOT NULL, probes INTEGER NOT NULL);
+        format INTEGER NOT NULL, ledger TEXT NOT NULL, epoch TEXT NOT NULL,
+        lacks_locks INTEGER NOT NULL, probes INTEGER NOT NULL);
     CREATE TABLE IF NOT EXISTS batches (
         id INTEGER PRIMARY KEY, directory BLOB NOT NULL, work BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS locks (
@@ -39,7 +40,11 @@ impl Store {
         Ok(Self { connection: Connection::open(path)?, last_row: 0 })
     }
 
-    pub fn create(path: &Path, durability: Durability, ledger: &str) -> Result<Self, QueueError> {
+    pub fn create(
+        path: &Path,
+        durability: Durability,
+        of: Installation,
+    ) -> Result<Self, QueueError> {
         OpenOptions::new().create(true).append(true).mode(0o600).open(path)?;
         let Self { connection, .. } = Self::connect(path)?;
         let synchronous = if durability == Durability::Memory { "NORMAL" } else { "FULL" };
@@ -47,11 +52,16 @@ impl Store {
         connection.pragma_update(None, "synchronous", synchronous)?;
         connection.pragma_update(None, "journal_size_limit", 64 << 20)?;
         connection.execute_batch(SCHEMA)?;
-        connection
-            .execute("INSERT OR IGNORE INTO identity VALUES (1, ?1, ?2, 0)", (FORMAT, ledger))?;
+        let claim = "INSERT OR IGNORE INTO identity VALUES (1, ?1, ?2, ?3, 1, 0)";
+        connection.execute(claim, (FORMAT, of.ledger_id, of.ledger_epoch))?;
         let (format, stored_ledger): (u8, String) =
             connection.query_one("SELECT format, ledger FROM identity", [], |r| r.try_into())?;
-        check_identity(format, &stored_ledger, ledger)?;
+        check_identity(format, &stored_ledger, of.ledger_id)?;
+        // Locks from another epoch may vouch for rows that a restored backup lacks.
+        let void = "DELETE FROM locks WHERE (SELECT epoch FROM identity) <> ?1";
+        connection.execute(void, [of.ledger_epoch])?;
+        let adopt = "UPDATE identity SET epoch = ?1, lacks_locks = 1 WHERE epoch <> ?1";
+        connection.execute(adopt, [of.ledger_epoch])?;
         // A killed process may have written a batch and not synced it. Its locks are about to
         // vouch for it.
         connection.pragma_update(None, "wal_checkpoint", "PASSIVE")?;
@@ -88,18 +98,37 @@ impl Store {
     /// Stores work and locks in one transaction, and returns the work's row.
     pub fn append(&mut self, packed: &Packed) -> Result<i64, QueueError> {
         self.last_row += 1;
-        let LockRow { ids, fingerprints } = packed.lock_row();
-        let transaction = self.connection.transaction()?;
+        let transaction = self.connection.unchecked_transaction()?;
         transaction.prepare_cached("INSERT INTO batches VALUES (?1, ?2, ?3)")?.execute(params![
             self.last_row,
             packed.directory(),
             packed.work
         ])?;
-        transaction
-            .prepare_cached("INSERT INTO locks VALUES (NULL, ?1, ?2, ?3)")?
-            .execute(params![packed.accepted_at.millis(), ids, fingerprints])?;
+        self.append_locks(packed.accepted_at, packed.lock_row())?;
         transaction.commit()?;
         Ok(self.last_row)
+    }
+
+    pub fn append_locks(&self, accepted_at: Time, row: LockRow) -> Result<(), QueueError> {
+        let mut insert =
+            self.connection.prepare_cached("INSERT INTO locks VALUES (NULL, ?1, ?2, ?3)")?;
+        insert.execute(params![accepted_at.millis(), row.ids, row.fingerprints])?;
+        Ok(())
+    }
+
+    pub fn lacks_locks(&self) -> rusqlite::Result<bool> {
+        self.connection.query_one("SELECT lacks_locks FROM identity", [], |row| row.get(0))
+    }
+
+    pub fn locks_restored(&mut self) -> Result<(), QueueError> {
+        self.connection.execute("UPDATE identity SET lacks_locks = 0", [])?;
+        Ok(())
+    }
+
+    pub fn holds_work(&self) -> rusqlite::Result<bool> {
+        let any = "SELECT EXISTS (SELECT 1 FROM batches)";
+        Ok(self.connection.table_exists(None, "batches")?
+            && self.connection.query_one(any, [], |row| row.get(0))?)
     }
 
     pub fn work_reader(&mut self) -> WorkReader<'_> {

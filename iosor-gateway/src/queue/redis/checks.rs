@@ -28,6 +28,10 @@ pub async fn check(
         )));
     }
 
+    if info.get::<String>("role").is_some_and(|role| role != "master") {
+        return Err(QueueError::Unavailable("the Redis server is a replica".into()));
+    }
+
     let durable = if durability == Durability::Fsync { FOR_FSYNC } else { &[] };
     let wanted: Vec<_> = ALWAYS.iter().chain(durable).copied().collect();
     let names: Vec<_> = wanted.iter().map(|(name, _)| *name).collect();

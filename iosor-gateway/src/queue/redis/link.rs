@@ -1,34 +1,39 @@
-//! The connection to Redis. Each new one is checked before use, since it may reach another server.
+//! One connection to a partition's primary. Each new one is checked before use, since it may reach
+//! another server.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures_util::StreamExt;
 use redis::aio::MultiplexedConnection;
-use redis::{
-    AsyncConnectionConfig, Client, ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult,
-    ServerErrorKind,
-};
-use tokio::sync::{Mutex, Notify};
+use redis::{ErrorKind, FromRedisValue, Pipeline, RedisError, ServerErrorKind};
+use tokio::sync::Mutex;
 
-use super::{SCRIPTS, checks};
-use crate::queue::{Durability, FORMAT, QueueError, check_identity};
+use super::checks;
+use super::endpoint::{Endpoint, TIMEOUT, connect};
+use super::identity::Identity;
+use super::scripts::SCRIPTS;
+use crate::queue::{Durability, QueueError};
 
-const TIMEOUT: Duration = Duration::from_secs(3);
+/// What both of a partition's links lead to.
+pub struct Target {
+    pub endpoint: Arc<Endpoint>,
+    pub slot: u16,
+    pub durability: Durability,
+    pub identity: Identity,
+}
+
+struct Connected {
+    host: String,
+    connection: MultiplexedConnection,
+}
 
 pub struct Link {
-    client: Client,
-    /// The hash that names the ledger. Every other key starts with it.
-    pub base: String,
-    durability: Durability,
-    ledger_id: String,
-    connection: Mutex<Option<Arc<MultiplexedConnection>>>,
+    target: Arc<Target>,
+    current: Mutex<Option<Arc<Connected>>>,
 }
 
 impl Link {
-    pub fn new(url: &str, base: String, durability: Durability, ledger: &str) -> RedisResult<Self> {
-        let (client, connection) = (Client::open(url)?, Mutex::default());
-        Ok(Self { client, base, durability, ledger_id: ledger.into(), connection })
+    pub fn new(target: &Arc<Target>) -> Self {
+        Self { target: Arc::clone(target), current: Mutex::default() }
     }
 
     /// Tries twice when the connection was at fault: the first command after Redis closed an idle
@@ -36,15 +41,15 @@ impl Link {
     pub async fn query<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T, QueueError> {
         let mut retried = false;
         loop {
-            let connection = self.connection().await?;
-            let error = match commands.query_async(&mut (*connection).clone()).await {
+            let used = self.connected().await?;
+            let error = match commands.query_async(&mut used.connection.clone()).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
             if !needs_new_connection(&error) {
                 return Err(error.into());
             }
-            self.connection.lock().await.take_if(|current| Arc::ptr_eq(current, &connection));
+            self.current.lock().await.take_if(|current| Arc::ptr_eq(current, &used));
             if retried || error.is_timeout() {
                 return Err(error.into());
             }
@@ -52,70 +57,49 @@ impl Link {
         }
     }
 
-    async fn connection(&self) -> Result<Arc<MultiplexedConnection>, QueueError> {
-        let connect = async {
-            let mut current = self.connection.lock().await;
-            if let Some(connection) = &*current {
-                return Ok(Arc::clone(connection));
+    /// Closes the connection unless it leads to `host`.
+    pub async fn keep_only(&self, host: &str) {
+        self.current.lock().await.take_if(|current| current.host != host);
+    }
+
+    /// Closes the connection, unless a new one is being made.
+    pub fn close_if_idle(&self) {
+        if let Ok(mut current) = self.current.try_lock() {
+            *current = None;
+        }
+    }
+
+    async fn connected(&self) -> Result<Arc<Connected>, QueueError> {
+        let connecting = async {
+            let mut current = self.current.lock().await;
+            if let Some(connected) = &*current {
+                return Ok(Arc::clone(connected));
             }
             Ok(Arc::clone(current.insert(Arc::new(self.connect().await?))))
         };
-        let late = |_| QueueError::Unavailable("Redis does not answer".into());
-        tokio::time::timeout(TIMEOUT, connect).await.map_err(late)?
+        tokio::time::timeout(TIMEOUT, connecting).await.map_err(|_| super::silent())?
     }
 
-    async fn connect(&self) -> Result<MultiplexedConnection, QueueError> {
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(TIMEOUT))
-            .set_response_timeout(Some(TIMEOUT));
-        let mut connection =
-            self.client.get_multiplexed_async_connection_with_config(&config).await?;
-        checks::check(&mut connection, self.durability).await?;
-
-        let mut identity = redis::cmd("HMGET");
-        identity.arg(&self.base).arg("format").arg("ledger");
-        // Read first: a full Redis refuses writes, and must still be drained.
-        let (format, ledger): (u8, String) = match identity.query_async(&mut connection).await? {
-            (Some(format), Some(ledger)) => (format, ledger),
-            _ => {
-                let mut claim = redis::pipe();
-                claim.hset_nx(&self.base, "format", FORMAT);
-                claim.hset_nx(&self.base, "ledger", &self.ledger_id);
-                claim.exec_async(&mut connection).await?;
-                identity.query_async(&mut connection).await?
-            }
-        };
-        check_identity(format, &ledger, &self.ledger_id)?;
+    async fn connect(&self) -> Result<Connected, QueueError> {
+        let Target { endpoint, slot, durability, identity } = &*self.target;
+        let host = endpoint.locate(*slot).await?;
+        let mut connection = connect(&endpoint.client(&host)?).await?;
+        checks::check(&mut connection, *durability).await?;
+        let mut loading = redis::pipe();
         for script in SCRIPTS.all() {
-            script.load_async(&mut connection).await?;
+            loading.load_script(script);
         }
-        Ok(connection)
-    }
-
-    /// Notifies `arrived` of every announcement of work, and of every gap in hearing them.
-    pub fn listen(&self, arrived: Arc<Notify>) -> impl Future<Output = ()> + use<> {
-        let (client, channel) = (self.client.clone(), format!("{}:work", self.base));
-        async move {
-            loop {
-                if let Ok(mut subscription) = client.get_async_pubsub().await
-                    && subscription.subscribe(&channel).await.is_ok()
-                {
-                    arrived.notify_one();
-                    let mut announcements = subscription.on_message();
-                    while announcements.next().await.is_some() {
-                        arrived.notify_one();
-                    }
-                }
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            }
-        }
+        loading.exec_async(&mut connection).await?;
+        let (stored,) = identity.claim().query_async(&mut connection).await?;
+        identity.compare(stored)?;
+        Ok(Connected { host, connection })
     }
 }
 
-/// A new connection reloads the scripts, and finds the primary behind a name that has moved.
+/// A new connection reloads the scripts, and finds a primary or slot that has moved.
 fn needs_new_connection(error: &RedisError) -> bool {
-    let is_stale =
-        |kind| matches!(kind, Some(ServerErrorKind::NoScript | ServerErrorKind::ReadOnly));
+    use ServerErrorKind::{ClusterDown, Moved, NoScript, ReadOnly};
+    let is_stale = |kind| matches!(kind, Some(NoScript | ReadOnly | Moved | ClusterDown));
     error.kind() == ErrorKind::Io
         || error.is_unrecoverable_error()
         || error

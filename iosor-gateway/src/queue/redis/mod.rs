@@ -1,160 +1,167 @@
-//! The queue on Redis: one script call for each batch. `docs/formats.md` lists the keys.
+//! The queue on Redis or Valkey: one script call for each batch and partition. `docs/formats.md`
+//! lists the keys.
 
 mod checks;
+mod endpoint;
+mod identity;
 mod link;
+mod partition;
+mod replicas;
+mod scripts;
 
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use prometheus::IntCounter;
-use redis::{Pipeline, Script};
+use futures_util::future::join_all;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::link::Link;
+pub use self::endpoint::Address;
+use self::endpoint::{Endpoint, Topology};
+use self::identity::Identity;
+use self::link::Target;
+pub use self::partition::Health;
+use self::partition::{Partition, Verdict};
+use self::scripts::{SCRIPTS, call};
 use super::locks::LockTable;
 use super::logs::Log;
 use super::{
-    Claim, ClaimedLane, Durability, Entry, Feed, Installation, LEASE, Lane, LogPage, Outcome,
-    Queue, QueueError, QueueSettings, QueueStatus, codec, lane,
+    Claim, Entry, Feed, Installation, LogPage, LostLock, NodeState, Outcome, Queue, QueueError,
+    QueueSettings, QueueStatus,
 };
-use crate::message::{FINGERPRINT_WINDOW, Key, Lock, Time};
-use crate::metrics::counter;
-use crate::secret::Secret;
+use crate::message::{Class, Key, Lock, Time};
 
-/// Redis keeps a string of 14 bytes in an allocation of 16, and one of 16 in 24 or 32.
-const STORED_LOCK_BYTES: usize = 14;
 /// Enough to answer a storm of retries from memory.
 const RECENT_WINDOW: Duration = Duration::from_secs(15 * 60);
 const RECENT_LOCKS: u64 = 1_000_000;
-const REPLICA_WAIT_MILLIS: u32 = 1500;
+/// Divides evenly among 2, 3, 4, 6 or 12 primaries.
+const CLUSTER_PARTITIONS: usize = 12;
 
-static VANISHED: LazyLock<IntCounter> = LazyLock::new(|| {
-    counter("iosor_queue_vanished_total", "Queued entries that something else deleted from Redis")
-});
-
-struct Scripts {
-    commit: Script,
-    take: Script,
-    release: Script,
-    tidy: Script,
-    log: Script,
+fn silent() -> QueueError {
+    QueueError::Unavailable("Redis does not answer".into())
 }
-
-static SCRIPTS: LazyLock<Scripts> = LazyLock::new(|| Scripts {
-    commit: Script::new(include_str!("scripts/commit.lua")),
-    take: Script::new(include_str!("scripts/take.lua")),
-    release: Script::new(include_str!("scripts/release.lua")),
-    tidy: Script::new(include_str!("scripts/tidy.lua")),
-    log: Script::new(include_str!("scripts/log.lua")),
-});
-
-impl Scripts {
-    fn all(&self) -> [&Script; 5] {
-        [&self.commit, &self.take, &self.release, &self.tidy, &self.log]
-    }
-}
-
-fn call(script: &Script, key: &str) -> Pipeline {
-    let mut commands = redis::pipe();
-    commands.cmd("EVALSHA").arg(script.get_hash()).arg(1).arg(key);
-    commands
-}
-
-/// The text of a failed append, if any, and the position and verdict of what was not stored.
-type CommitReply = (String, Vec<(usize, i64)>);
 
 pub struct Redis {
-    link: Link,
-    window: Duration,
-    max_backlog: u64,
-    max_locks: u64,
-    /// How many replicas must confirm a write.
-    replicas: Option<u32>,
+    partitions: Vec<Partition>,
     recent: Arc<LockTable>,
     arrived: Arc<Notify>,
     listener: OnceLock<AbortOnDropHandle<()>>,
 }
 
+/// A batch's fate, entry by entry, since partitions fail apart.
+pub struct Committed {
+    pub outcomes: Vec<Outcome>,
+    /// The positions of stored entries and twins that too few replicas have confirmed.
+    pub unconfirmed: Vec<usize>,
+    pub failure: Option<QueueError>,
+}
+
 impl Redis {
-    pub async fn open(
-        url: &Secret,
+    /// Connects on first use.
+    pub fn new(
+        address: Address,
         settings: &QueueSettings,
-        installation: Installation<'_>,
+        of: Installation,
     ) -> Result<Self, QueueError> {
-        // The braces are a hash tag: a script's keys must share a slot.
-        let base = format!("{}:{{0}}", settings.prefix);
-        let Installation { window, ledger_id, .. } = installation;
+        let by_default = if address.topology == Topology::Cluster { CLUSTER_PARTITIONS } else { 1 };
+        let count = settings.partitions.unwrap_or(by_default);
+        let endpoint = Endpoint::new(address, settings)?;
         let recent =
-            LockTable::new(window.min(RECENT_WINDOW), settings.max_locks.min(RECENT_LOCKS));
-        let queue = Self {
-            link: Link::new(url.expose(), base, settings.durability, ledger_id)?,
-            window,
-            max_backlog: settings.max_backlog,
-            max_locks: settings.max_locks,
-            replicas: (settings.durability == Durability::Replica).then_some(settings.replicas),
-            recent: Arc::new(recent),
-            arrived: Arc::default(),
-            listener: OnceLock::new(),
-        };
-        LazyLock::force(&VANISHED);
-        queue.tidy().await?;
-        Ok(queue)
+            LockTable::new(of.window.min(RECENT_WINDOW), settings.max_locks.min(RECENT_LOCKS));
+        let recent = Arc::new(recent);
+        let partitions = endpoint::tags(count).map(|(tag, slot)| {
+            let base = format!("{}:{{{tag}}}", settings.prefix);
+            let identity = Identity::new(base, of, count, Arc::clone(&recent));
+            let (endpoint, durability) = (Arc::clone(&endpoint), settings.durability);
+            Partition::new(
+                Target { endpoint, slot, durability, identity },
+                settings,
+                count as u64,
+                of.window,
+            )
+        });
+        let (arrived, listener) = Default::default();
+        Ok(Self { partitions: partitions.collect(), recent, arrived, listener })
     }
 
-    /// The call, and the batch's positions in the order that the script sees them.
-    fn commit_call(&self, batch: &[Entry]) -> (Pipeline, Vec<usize>) {
-        let lanes = lane::group(batch);
-        let order: Vec<usize> =
-            lanes.iter().flat_map(|(_, positions)| positions).copied().collect();
-        let fingerprints: Vec<_> = (1..)
-            .zip(order.iter().map(|position| &batch[*position]))
-            .filter(|(_, entry)| entry.lock.fingerprint().is_some())
-            .map(|(number, entry): (usize, _)| (number, entry.received_at.millis()))
-            .collect();
-        let mut commands = call(&SCRIPTS.commit, &self.link.base);
-        commands.arg(self.max_backlog).arg(FINGERPRINT_WINDOW.as_millis() as u64);
-        commands.arg(self.replicas.is_some());
-        commands.arg(order.len()).arg(fingerprints.len()).arg(lanes.len());
-        for position in &order {
-            let (Lock::Id(key) | Lock::Fingerprint(key)) = batch[*position].lock;
-            commands.arg(&key.0[..STORED_LOCK_BYTES]);
-        }
-        commands.arg(fingerprints);
-        for (lane, positions) in lanes {
-            let records: Vec<_> = positions.iter().map(|p| batch[*p].record.as_slice()).collect();
-            commands.arg(lane.to_string()).arg(records.len()).arg(records.concat());
-        }
-        (commands, order)
+    /// The first partition goes alone: it knows how many there should be.
+    pub async fn connect(&self) -> Result<(), QueueError> {
+        self.partitions[0].watch().await?;
+        self.tidy().await
     }
 
-    /// Runs one writing command, and waits until it is as durable as the settings say.
-    async fn write<T: redis::FromRedisValue>(
+    /// Of the best partition and of the worst.
+    pub fn health(&self) -> (Health, Health) {
+        let healths = self.partitions.iter().map(Partition::health);
+        healths.fold((Health::Hanging, Health::Up), |(best, worst), h| (best.min(h), worst.max(h)))
+    }
+
+    /// The partitions that have any of these items, each with its own.
+    fn split<T>(
         &self,
-        mut command: Pipeline,
-    ) -> Result<T, QueueError> {
-        let Some(wanted) = self.replicas else {
-            return self.link.query(&command).await.map(|(reply,)| reply);
-        };
-        command.cmd("WAIT").arg(wanted).arg(REPLICA_WAIT_MILLIS);
-        let (reply, confirmed): (T, u32) = self.link.query(&command).await?;
-        if confirmed < wanted {
-            let reason = format!("{confirmed} of {wanted} Redis replicas confirmed the write");
-            return Err(QueueError::Unavailable(reason));
-        }
-        Ok(reply)
+        items: impl Iterator<Item = (usize, T)>,
+    ) -> impl Iterator<Item = (&Partition, Vec<T>)> {
+        let mut shares: Vec<_> = self.partitions.iter().map(|p| (p, Vec::new())).collect();
+        items.for_each(|(spread, item)| shares[spread % self.partitions.len()].1.push(item));
+        shares.into_iter().filter(|(_, items)| !items.is_empty())
     }
 
-    fn tidy_call(&self) -> Pipeline {
-        let mut commands = call(&SCRIPTS.tidy, &self.link.base);
-        commands.arg(self.window.as_millis() as u64).arg(self.max_locks);
-        commands
+    pub async fn commit_each(&self, batch: &[Entry]) -> Committed {
+        let positions = batch.iter().enumerate().map(|(at, entry)| (entry.spread as usize, at));
+        let writes = self.split(positions).map(async |(partition, positions)| {
+            let entries: Vec<_> = positions.iter().map(|at| &batch[*at]).collect();
+            (partition.commit(&entries).await, positions)
+        });
+        let outcomes = vec![Outcome::Failed; batch.len()];
+        let mut committed = Committed { outcomes, unconfirmed: Vec::new(), failure: None };
+        let mut durable = Vec::with_capacity(batch.len());
+        for (written, positions) in join_all(writes).await {
+            let Ok(written) = written.map_err(|error| committed.failure = Some(error)) else {
+                continue;
+            };
+            committed.failure = committed.failure.or(written.failure);
+            for (position, verdict) in positions.into_iter().zip(written.verdicts) {
+                let Entry { lock, received_at, .. } = batch[position];
+                let (outcome, held_since) = match verdict {
+                    Verdict::Stored => (Outcome::Stored, Some(received_at)),
+                    Verdict::Twin(original) => {
+                        let accepted_at = original.unwrap_or(received_at);
+                        (Outcome::Twin(lock.key(accepted_at)), Some(accepted_at))
+                    }
+                    Verdict::LaneFull => (Outcome::LaneFull, None),
+                    Verdict::Failed => (Outcome::Failed, None),
+                };
+                committed.outcomes[position] = outcome;
+                match held_since {
+                    Some(since) if written.is_confirmed => durable.push((lock, since)),
+                    Some(_) => committed.unconfirmed.push(position),
+                    None => {}
+                }
+            }
+        }
+        self.recent.hold(durable);
+        if committed.outcomes.contains(&Outcome::Stored) {
+            self.arrived.notify_one();
+        }
+        committed
     }
 
     fn log_key(&self, log: Log) -> String {
-        format!("{}:log:{}", self.link.base, log.name())
+        format!("{}:log:{}", self.partitions[0].identity().base, log.name())
     }
+}
+
+fn unconfirmed() -> QueueError {
+    QueueError::Unavailable("too few Redis replicas confirmed the write".into())
+}
+
+/// Runs them all to their end, and then gives the first error.
+async fn all<T>(
+    calls: impl Iterator<Item = impl Future<Output = Result<T, QueueError>>>,
+) -> Result<Vec<T>, QueueError> {
+    join_all(calls).await.into_iter().collect()
 }
 
 #[async_trait]
@@ -164,29 +171,11 @@ impl Queue for Redis {
     }
 
     async fn commit(&self, batch: Vec<Entry>) -> Result<Vec<Outcome>, QueueError> {
-        let (command, order) = self.commit_call(&batch);
-        let (failure, refused): CommitReply = self.write(command).await?;
-        let mut outcomes = vec![Outcome::Stored; batch.len()];
-        let mut accepted_at: Vec<_> = batch.iter().map(|entry| Some(entry.received_at)).collect();
-        for (number, verdict) in refused {
-            let position = order[number - 1];
-            match verdict {
-                0 => {}
-                1.. => accepted_at[position] = Some(Time::from_millis(verdict)),
-                ..0 => accepted_at[position] = None,
-            }
-            outcomes[position] = match accepted_at[position] {
-                Some(time) => Outcome::Twin(batch[position].lock.key(time)),
-                None if verdict == -1 => Outcome::LaneFull,
-                None => Outcome::Failed,
-            };
-        }
-        let held = batch.iter().zip(accepted_at).filter_map(|(entry, at)| Some((entry.lock, at?)));
-        self.recent.hold(held);
-        if outcomes.contains(&Outcome::Stored) {
-            self.arrived.notify_one();
-        } else if !failure.is_empty() {
-            return Err(QueueError::Unavailable(format!("Redis: {failure}")));
+        let Committed { mut outcomes, unconfirmed: positions, failure } =
+            self.commit_each(&batch).await;
+        positions.into_iter().for_each(|position| outcomes[position] = Outcome::Failed);
+        if outcomes.iter().all(|outcome| *outcome == Outcome::Failed) {
+            return Err(failure.unwrap_or_else(unconfirmed));
         }
         Ok(outcomes)
     }
@@ -195,21 +184,41 @@ impl Queue for Redis {
         let recent = Arc::clone(&self.recent);
         let expiry = tokio::task::spawn_blocking(move || recent.expire(Time::now()));
         expiry.await.map_err(std::io::Error::from)?;
-        self.link.query(&self.tidy_call()).await
+        all(self.partitions.iter().map(Partition::watch)).await.map(drop)
     }
 
     async fn probe(&self) -> Result<(), QueueError> {
-        let mut command = redis::pipe();
-        command.hincr(&self.link.base, "probes", 1);
-        self.write(command).await
+        let confirmed = all(self.partitions.iter().map(Partition::probe)).await?;
+        if confirmed.contains(&false) { Err(unconfirmed()) } else { Ok(()) }
     }
 
     async fn status(&self) -> Result<QueueStatus, QueueError> {
-        let mut commands = self.tidy_call();
-        commands.hvals(format!("{}:backlog", self.link.base));
-        let ((locks, window_millis), depths): (_, Vec<u64>) = self.link.query(&commands).await?;
-        let window = Duration::from_millis(window_millis);
-        Ok(QueueStatus { backlog: depths.iter().sum(), locks, window })
+        let each = all(self.partitions.iter().map(Partition::status)).await?;
+        Ok(QueueStatus {
+            backlog: each.iter().map(|status| status.backlog).sum(),
+            locks: each.iter().map(|status| status.locks).sum(),
+            window: each.iter().map(|status| status.window).min().unwrap_or_default(),
+        })
+    }
+
+    fn node_state(&self) -> NodeState {
+        NodeState {
+            instance: self.partitions[0].identity().instance.lock().clone(),
+            is_degraded: self.health().1 != Health::Up,
+            lacks_locks: self.partitions.iter().any(|p| p.identity().lacks_locks.load(Relaxed)),
+            ..NodeState::default()
+        }
+    }
+
+    async fn restore_locks(&self, locks: Vec<LostLock>) -> Result<(), QueueError> {
+        let shares = self.split(locks.iter().map(|lock| (lock.spread as usize, lock.key)));
+        let lacking =
+            shares.filter(|(partition, _)| partition.identity().lacks_locks.load(Relaxed));
+        all(lacking.map(|(partition, keys)| partition.restore(keys))).await.map(drop)
+    }
+
+    async fn locks_restored(&self) -> Result<(), QueueError> {
+        all(self.partitions.iter().map(Partition::restored)).await.map(drop)
     }
 
     async fn append_log(
@@ -220,14 +229,15 @@ impl Queue for Redis {
         capacity: u64,
     ) -> Result<(), QueueError> {
         let mut command = call(&SCRIPTS.log, &self.log_key(log));
-        self.link.query(command.arg(chunk).arg("append").arg(weight).arg(capacity)).await
+        self.partitions[0].query(command.arg(chunk).arg("append").arg(weight).arg(capacity)).await
     }
 
     async fn read_log(&self, log: Log, after: u64) -> Result<LogPage, QueueError> {
         let key = self.log_key(log);
         let mut commands = redis::pipe();
         commands.zrangebyscore_limit(&key, after + 1, "+inf", 0, 1).zrange(&key, -1, -1);
-        let (next, last): (Vec<Vec<u8>>, Vec<Vec<u8>>) = self.link.query(&commands).await?;
+        let (next, last): (Vec<Vec<u8>>, Vec<Vec<u8>>) =
+            self.partitions[0].query(&commands).await?;
         let unpack = |members: Vec<Vec<u8>>| {
             let (position, chunk) = members.first()?.split_first_chunk()?;
             Some((u64::from_be_bytes(*position), chunk.to_vec()))
@@ -237,43 +247,36 @@ impl Queue for Redis {
 
     async fn replace_log(&self, log: Log, position: u64, chunk: Vec<u8>) -> Result<(), QueueError> {
         let mut command = call(&SCRIPTS.log, &self.log_key(log));
-        self.link.query(command.arg(chunk).arg("replace").arg(position)).await
+        self.partitions[0].query(command.arg(chunk).arg("replace").arg(position)).await
     }
 }
 
 #[async_trait]
 impl Feed for Redis {
     async fn take(&self, limit: usize) -> Result<Claim, QueueError> {
-        type Leased = Vec<(String, Vec<(String, Vec<u8>)>)>;
-        let mut command = call(&SCRIPTS.take, &self.link.base);
-        command.arg(limit).arg(LEASE.as_millis() as u64);
-        let (leased,): (Leased,) = self.link.query(&command).await?;
-        let lanes = leased.into_iter().filter_map(|(name, chunks)| {
-            let chunks = chunks.into_iter().map(|(id, chunk)| (id, chunk.into())).collect();
-            Some(ClaimedLane { lane: Lane::parse(&name)?, partition: 0, chunks })
-        });
-        Ok(Claim { lanes: lanes.collect() })
+        let share = limit.div_ceil(self.partitions.len());
+        let takes = self.partitions.iter().enumerate().map(|(index, p)| p.take(index, share));
+        let (mut lanes, mut failure) = (Vec::new(), None);
+        for taken in join_all(takes).await {
+            match taken {
+                Ok(taken) => lanes.extend(taken),
+                Err(error) => failure = Some(error),
+            }
+        }
+        lanes.sort_by_key(|claimed| claimed.lane.class != Class::Critical);
+        failure.filter(|_| lanes.is_empty()).map_or(Ok(Claim { lanes }), Err)
     }
 
     async fn release(&self, claim: Claim) -> Result<(), QueueError> {
-        let mut command = call(&SCRIPTS.release, &self.link.base);
-        for ClaimedLane { lane, chunks, .. } in &claim.lanes {
-            command.arg(lane.to_string()).arg(chunks.len());
-            for (id, chunk) in chunks {
-                command.arg(id).arg(codec::records(chunk).count());
-            }
-        }
-        let (vanished,): (u64,) = self.link.query(&command).await?;
-        if vanished > 0 {
-            VANISHED.inc_by(vanished);
-            tracing::error!(vanished, "something else deleted queued entries from Redis");
-        }
-        Ok(())
+        let shares = self.split(claim.lanes.iter().map(|claimed| (claimed.partition, claimed)));
+        all(shares.map(|(partition, lanes)| partition.release(lanes))).await.map(drop)
     }
 
     async fn work_arrived(&self) {
         self.listener.get_or_init(|| {
-            AbortOnDropHandle::new(tokio::spawn(self.link.listen(Arc::clone(&self.arrived))))
+            AbortOnDropHandle::new(tokio::spawn(
+                self.partitions[0].listen(Arc::clone(&self.arrived)),
+            ))
         });
         self.arrived.notified().await;
     }

@@ -1,9 +1,9 @@
 -- Locks and enqueues one batch. Redis does not roll back, so it appends first and marks last: a
 -- script that dies leaves an entry without a lock, never the reverse.
 --
--- ARGV: max backlog, fingerprint window, whether to force a write, the counts of locks,
--- fingerprints and lanes; every lock, lane by lane; a position and time of acceptance for each
--- fingerprint; a name, count and chunk for each lane.
+-- ARGV: max backlog, fingerprint window, whether to force a write, the ledger's epoch, the channel
+-- that wakes workers; the counts of locks, fingerprints and lanes; every lock, lane by lane; a
+-- position and time of acceptance for each fingerprint; a name, count and chunk for each lane.
 -- Returns an error text or '', then a position and verdict for each entry that was not stored.
 -- A verdict is one of these, or the time at which a fingerprint's original was accepted.
 local TWIN, LANE_FULL, FAILED = 0, -1, -2
@@ -13,8 +13,9 @@ local function number(index)
   return assert(tonumber(ARGV[index]))
 end
 local max_backlog, fingerprint_window = number(1), number(2)
-local lock_count, fingerprint_count, lane_count = number(4), number(5), number(6)
-local locks_at = 6
+local lock_count, fingerprint_count, lane_count = number(6), number(7), number(8)
+local content = base .. ':content:' .. ARGV[4] .. ':'
+local locks_at = 8
 local fingerprints_at = locks_at + lock_count
 local lanes_at = fingerprints_at + 2 * fingerprint_count
 
@@ -29,15 +30,17 @@ for _, generation in ipairs(generations) do
   end
 end
 
----@type table<number, number>
-local accepted_at = {}
+---@type table<number, number>, table<number, boolean>
+local accepted_at, is_outdated = {}, {}
 for index = fingerprints_at + 1, lanes_at, 2 do
   local position = number(index)
   accepted_at[position] = number(index + 1)
-  local original = tonumber(redis.call('GET', base .. ':content:' .. ARGV[locks_at + position]))
+  local original = tonumber(redis.call('GET', content .. ARGV[locks_at + position]))
   if original and math.abs(accepted_at[position] - original) < fingerprint_window then
     verdicts[position] = original
   end
+  -- A spool that drains late brings older times.
+  is_outdated[position] = original and original > accepted_at[position]
 end
 
 ---Cuts the records that have a verdict out of a lane's chunk.
@@ -93,7 +96,8 @@ if #new_depths > 0 then
       woken = woken + redis.call('ZADD', base .. ':turns:' .. tier, 'NX', unpack(lanes))
     end
   end
-  if woken > 0 then redis.call('PUBLISH', base .. ':work', '') end
+  -- An ACL may forbid the channel. Workers on other nodes then look once a second.
+  if woken > 0 then redis.pcall('PUBLISH', ARGV[5], '') end
 
   if #generations == 0 then
     generations[1] = string.format('%d', now)
@@ -106,11 +110,10 @@ if #new_depths > 0 then
     local ids = {}
     for position = 1, lock_count do
       local lock, time = ARGV[locks_at + position], accepted_at[position]
-      if not verdicts[position] and time then
-        local value = string.format('%d', time)
-        redis.call('SET', base .. ':content:' .. lock, value, 'PX', 2 * fingerprint_window)
-      elseif not verdicts[position] then
+      if not verdicts[position] and not time then
         ids[#ids + 1] = lock
+      elseif not verdicts[position] and not is_outdated[position] then
+        redis.call('SET', content .. lock, string.format('%d', time), 'PX', 2 * fingerprint_window)
       end
     end
     if #ids > 0 then redis.call('SADD', set, unpack(ids)) end

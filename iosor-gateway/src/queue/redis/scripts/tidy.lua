@@ -2,13 +2,15 @@
 -- Starts and drops generations of locks. A generation is a set, named for the time of its start
 -- by Redis's clock. Every batch asks every generation, so there are only about four.
 --
--- ARGV: the window in milliseconds, the cap on locks.
+-- ARGV: the window in milliseconds, the cap on locks, whether to note that there is a replica.
 -- Returns the number of locks, and the window in force.
 local base = KEYS[1]
 local list = base .. ':generations'
 local window, max_locks = assert(tonumber(ARGV[1])), assert(tonumber(ARGV[2]))
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+if ARGV[3] == '1' then redis.call('HSETNX', base, 'replicated', 1) end
 
 local starts, sizes, total = redis.call('LRANGE', list, 0, -1), {}, 0
 for index, start in ipairs(starts) do

@@ -1,11 +1,14 @@
 //! A Redis of our own, as durable as iosor asks by default.
 
+mod topology;
+
 use std::net::SocketAddr;
 use std::process::Command;
 
 use redis::{FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
+pub use self::topology::{Cluster, Sentinel};
 use crate::{Process, loopback_address, wait_until};
 
 pub struct Redis {
@@ -22,14 +25,20 @@ impl Redis {
 
     /// `options` are redis-server's, and win over ours.
     pub async fn start_with(options: &[&str]) -> Self {
+        let durable = "save ''\nappendonly yes\nappendfsync always\nrepl-diskless-sync-delay 0\n";
+        Self::launch(durable, options).await
+    }
+
+    /// Set `REDIS_SERVER` to try another build, such as Valkey's.
+    async fn launch(settings: &str, options: &[&str]) -> Self {
         let (folder, address) = (TempDir::new().expect("a temporary folder"), loopback_address());
-        let mut command = Command::new("redis-server");
-        command
-            .current_dir(folder.path())
-            .args(["--bind", &address.ip().to_string(), "--port", &address.port().to_string()])
-            .args(["--save", "", "--appendonly", "yes", "--appendfsync", "always"])
-            .args(["--protected-mode", "no", "--repl-diskless-sync-delay", "0"])
-            .args(options);
+        let (host, port) = (address.ip(), address.port());
+        // The source address is how replicas and Cluster nodes find each other.
+        let own = format!("bind {host}\nbind-source-addr {host}\nport {port}\nprotected-mode no\n");
+        std::fs::write(folder.path().join("redis.conf"), own + settings).expect("settings");
+        let mut command =
+            Command::new(std::env::var_os("REDIS_SERVER").unwrap_or("redis-server".into()));
+        command.current_dir(folder.path()).arg("redis.conf").args(options);
         let process = Process::spawn(&mut command, &folder.path().join("redis.log"));
         let redis = Self { process, address, command, _folder: folder };
         redis.wait_until_ready().await;
@@ -61,10 +70,14 @@ impl Redis {
     }
 
     pub async fn try_query<T: FromRedisValue>(&self, command: &[&str]) -> RedisResult<T> {
+        self.run(redis::cmd(command[0]).arg(&command[1..])).await
+    }
+
+    async fn run<T: FromRedisValue>(&self, command: &redis::Cmd) -> RedisResult<T> {
         let config =
             redis::AsyncConnectionConfig::new().set_response_timeout(Some(crate::PATIENCE));
         let client = redis::Client::open(self.url())?;
         let mut connection = client.get_multiplexed_async_connection_with_config(&config).await?;
-        redis::cmd(command[0]).arg(&command[1..]).query_async(&mut connection).await
+        command.query_async(&mut connection).await
     }
 }
