@@ -34,7 +34,7 @@ struct Sample {
 }
 
 pub async fn run(options: &Options) -> Result<()> {
-    let (rounds, messages, seconds) = if options.quick { (1, 1_000, 1) } else { (3, 200_000, 4) };
+    let (rounds, messages, seconds) = if options.quick { (1, 1_000, 2) } else { (3, 200_000, 4) };
     let formats = formats();
     let samples = interleave(rounds, &formats, async |format| {
         measure(*format, messages).await.with_context(|| format.name())
@@ -48,8 +48,13 @@ pub async fn run(options: &Options) -> Result<()> {
     );
     println!("{}", table(formats.iter().map(|format| format.name()), &samples));
 
-    let samples = interleave(rounds, &[false, true], async |tls| with_wrk(*tls, seconds).await);
-    println!("The same server driven by wrk, on connections that are kept alive.\n");
+    // An unoptimised build would spend a quick run on handshakes.
+    let connections = if options.quick { 4 } else { CONNECTIONS };
+    let samples =
+        interleave(rounds, &[false, true], async |tls| with_wrk(*tls, connections, seconds).await);
+    println!(
+        "The same server driven by wrk, with one handshake for each of {connections} connections.\n"
+    );
     println!("{}", table(["`generic`", "`generic` over TLS"].map(String::from), &samples.await?));
     println!("{}", bare_costs(if options.quick { 50 } else { 20_000 }));
     Ok(())
@@ -96,15 +101,14 @@ async fn measure(format: Format, messages: u64) -> Result<Sample> {
     })
 }
 
-async fn with_wrk(tls: bool, seconds: u64) -> Result<Sample> {
+async fn with_wrk(tls: bool, connections: usize, seconds: u64) -> Result<Sample> {
     let folder = TempDir::new()?;
     let (scheme, settings) =
         if tls { ("https", self_signed(&folder)?.0) } else { ("http", String::new()) };
     let server = Server::iosor(QueueKind::Embedded, "gateway", &settings).await?;
     let url = format!("{scheme}://{}/in/main", server.address);
     let cpu_before = cpu_time(&server.pids())?;
-    let report =
-        Wrk { url: &url, token: SOURCE_TOKEN, connections: CONNECTIONS, seconds }.run().await?;
+    let report = Wrk { url: &url, token: SOURCE_TOKEN, connections, seconds }.run().await?;
     let cpu = cpu_time(&server.pids())? - cpu_before;
     report.check_stored(server.queued().await?)?;
     Ok(Sample {
