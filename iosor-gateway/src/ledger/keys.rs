@@ -7,24 +7,18 @@ use foldhash::HashMap;
 
 use super::Result;
 use super::db::{ToValue, Tx, params};
-use crate::message::{FINGERPRINT_WINDOW, Key, Time, Work};
+use crate::message::{FINGERPRINT_WINDOW, Key, Payload, Time, Work};
 
+/// `received_at` is left out where the message's row has it, since short rows make sweeps cheap.
 pub(super) const SCHEMA: &str = "
-CREATE TABLE new_keys (key BLOB PRIMARY KEY, seq INTEGER, received_at INTEGER NOT NULL)
-    STRICT, WITHOUT ROWID;
-CREATE TABLE old_keys (key BLOB PRIMARY KEY, seq INTEGER, received_at INTEGER NOT NULL)
-    STRICT, WITHOUT ROWID;
+CREATE TABLE new_keys (key BLOB PRIMARY KEY, seq INTEGER, received_at INTEGER) STRICT, WITHOUT ROWID;
+CREATE TABLE old_keys (key BLOB PRIMARY KEY, seq INTEGER, received_at INTEGER) STRICT, WITHOUT ROWID;
 CREATE TABLE key_sweep (new_keys INTEGER NOT NULL, after BLOB NOT NULL) STRICT;";
 
 /// More makes each batch rewrite more of `new_keys`, and fewer makes each sweep sparser. Unit tests
 /// use so few that they all cross both tables.
-const MAX_NEW_KEYS: i64 = if cfg!(test) { 8 } else { 150_000 };
+const MAX_NEW_KEYS: i64 = if cfg!(test) { 8 } else { 250_000 };
 const MIN_SWEEP_KEYS: i64 = if cfg!(test) { 2 } else { 512 };
-
-const FIND: [&str; 2] = [
-    "SELECT key, seq, received_at FROM new_keys WHERE key = ?1",
-    "SELECT key, seq, received_at FROM old_keys WHERE key = ?1",
-];
 
 /// The first copy: its message, unless it was forwarded, and when it was accepted.
 type Holder = (Option<i64>, Time);
@@ -40,7 +34,7 @@ pub(super) enum Sighting {
 /// The locks that one batch could meet.
 pub(super) struct Locks {
     holders: HashMap<Key, Holder>,
-    taken: Vec<(Key, Holder)>,
+    taken: Vec<(Key, Option<i64>, Option<Time>)>,
 }
 
 impl Locks {
@@ -49,11 +43,7 @@ impl Locks {
         keys.extend(batch.iter().filter_map(slots).flatten());
         keys.sort_unstable();
         keys.dedup();
-        let mut holders = HashMap::default();
-        for sql in FIND {
-            holders.extend(tx.all_of::<(Key, Holder), _>(sql, &keys)?);
-        }
-        Ok(Self { holders, taken: Vec::with_capacity(batch.len()) })
+        Ok(Self { holders: holders(tx, &keys)?, taken: Vec::with_capacity(batch.len()) })
     }
 
     pub fn sight(&self, work: &Work) -> Sighting {
@@ -72,9 +62,10 @@ impl Locks {
 
     pub fn take(&mut self, work: &Work, seq: Option<i64>) {
         let own_slot = slots(work).map(|[_, own, _]| own);
+        let is_whole = matches!(&work.payload, Payload::Message { sms, .. } if sms.part.is_none());
         for key in [work.key].into_iter().chain(own_slot) {
             self.holders.insert(key, (seq, work.received_at));
-            self.taken.push((key, (seq, work.received_at)));
+            self.taken.push((key, seq, (!is_whole).then_some(work.received_at)));
         }
     }
 
@@ -83,7 +74,7 @@ impl Locks {
             return Ok(());
         }
         self.taken.sort_unstable();
-        let rows = self.taken.iter().map(|(key, (seq, received_at))| {
+        let rows = self.taken.iter().map(|(key, seq, received_at)| {
             [key.to_value(), seq.to_value(), received_at.to_value()]
         });
         tx.insert("new_keys", ["key", "seq", "received_at"], rows)?;
@@ -128,10 +119,17 @@ fn sweep(tx: &mut Tx<'_>, added: i64) -> Result<()> {
 
 /// The `seq` of the message that has this key, or that has a part with it.
 pub(super) fn find(tx: &mut Tx<'_>, key: Key) -> Result<Option<i64>> {
-    for sql in FIND {
-        if let Some((_, (seq, _))) = tx.optional::<(Key, Holder)>(sql, params![key])? {
-            return Ok(seq);
-        }
+    Ok(holders(tx, &[key])?.remove(&key).and_then(|(seq, _)| seq))
+}
+
+fn holders(tx: &mut Tx<'_>, keys: &[Key]) -> Result<HashMap<Key, Holder>> {
+    let mut holders = HashMap::default();
+    for table in ["new_keys", "old_keys"] {
+        let sql = format!(
+            "SELECT key, seq, coalesce(received_at, (SELECT received_at FROM messages WHERE seq = k.seq))
+             FROM {table} k WHERE key = ?1"
+        );
+        holders.extend(tx.all_of::<(Key, Holder), _>(&sql, keys)?);
     }
-    Ok(None)
+    Ok(holders)
 }
