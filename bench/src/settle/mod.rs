@@ -15,7 +15,7 @@ use crate::kit::table::{Table, thousands};
 
 struct Sizes {
     rounds: usize,
-    /// Several times what the table of new keys holds, so that a round pays for its own sweeps.
+    /// Over twice what the table of new keys holds, so that a round pays for its own sweeps.
     batched_messages: u64,
     single_messages: u64,
     stored_messages: u64,

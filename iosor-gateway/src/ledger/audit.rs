@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::db::{Tx, params};
 use super::wallet::{Item, Kind, Month};
-use super::{Ledger, Result};
+use super::{Ledger, LedgerError, Result};
 use crate::message::Time;
 
 const MAX_LISTED_BREACHES: usize = 1000;
@@ -117,7 +117,13 @@ impl fmt::Display for AuditReport {
 impl Ledger {
     /// Reads every row, while settling goes on.
     pub async fn audit(&self) -> Result<AuditReport> {
-        self.read(run).await
+        let turn = self.0.audit_turn.clone().try_lock_owned();
+        let turn = turn.map_err(|_| LedgerError::unavailable("an audit is running already"))?;
+        self.read(move |tx| {
+            let _turn = turn;
+            run(tx)
+        })
+        .await
     }
 }
 

@@ -12,7 +12,8 @@ use super::wallet::{self, Entry, Kind};
 use super::{Ledger, Result, SetAside, keys, tenants};
 use crate::message::{Key, Time, number};
 
-const PAGE_ROWS: u32 = 500;
+/// Unit tests use small sizes, so that their exports take many reads.
+const PAGE_ROWS: u32 = if cfg!(test) { 13 } else { 500 };
 /// How many rows one read looks at, however few of them match.
 const SCAN_ROWS: i64 = if cfg!(test) { 16 } else { 20_000 };
 

@@ -28,7 +28,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Notify, SetOnce};
+use tokio::sync::{Mutex, Notify, SetOnce};
 
 pub use audit::AuditReport;
 use db::pool::Pool;
@@ -60,6 +60,8 @@ struct Shared {
     /// Last, so that it closes last and folds the log into the file.
     writer: Pool,
     dispatcher_wake: Arc<Notify>,
+    /// An audit keeps a reader for long, so only one runs at a time.
+    audit_turn: Arc<Mutex<()>>,
 }
 
 impl Ledger {
@@ -108,6 +110,7 @@ impl Ledger {
             readers: Pool::new(readers),
             writer: Pool::new(writer),
             dispatcher_wake: Arc::default(),
+            audit_turn: Arc::default(),
         })))
     }
 

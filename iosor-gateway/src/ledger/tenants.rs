@@ -129,8 +129,7 @@ impl Ledger {
     }
 }
 
-/// [`Ledger::put_tenant`], as one of many changes in a transaction.
-pub fn put(
+fn put(
     tx: &mut Tx<'_>,
     billing: &BillingSettings,
     id: &Arc<str>,

@@ -126,3 +126,16 @@ async fn a_busy_writer_starves_no_other_process(engine: &Engine) {
     // About one for each turn of ours; the margin is for a loaded machine.
     assert!(commits.load(Ordering::Relaxed) < 100);
 }
+
+#[tokio::test]
+async fn a_full_disk_sets_nothing_aside_and_the_batch_can_be_settled_again() {
+    let world = World::with_acme(&Engine::Sqlite).await;
+    let limit_pages = |sql| world.ledger.write(move |tx| tx.one::<i64>(sql, &[]));
+    let batch: Vec<_> = hellos(0..500).map(|sms| world.work(sms)).collect();
+    limit_pages("PRAGMA max_page_count = 1").await.unwrap();
+    assert!(world.ledger.settle(batch.clone(), world.now).await.unwrap_err().retry_helps());
+    assert!(world.messages().await.is_empty());
+    limit_pages("PRAGMA max_page_count = 1000000").await.unwrap();
+    assert_eq!(world.settle(batch).await.stored, 500);
+    world.assert_sound().await;
+}

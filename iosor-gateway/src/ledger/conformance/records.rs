@@ -3,6 +3,7 @@ use crate::message::Part;
 
 on_both_databases!(
     exports_take_filters,
+    an_export_longer_than_a_page_has_each_row_once_and_ends,
     erasing_a_sender_leaves_keys_money_and_other_senders,
     nothing_is_erased_unless_retention_says_so,
     the_audit_finds_each_kind_of_breach,
@@ -117,4 +118,16 @@ async fn the_audit_finds_each_kind_of_breach(engine: &Engine) {
         let report = world.ledger.audit().await.unwrap();
         assert!(!report.is_sound() && report.to_string().contains(rule), "{sql}: {report}");
     }
+}
+
+async fn an_export_longer_than_a_page_has_each_row_once_and_ends(engine: &Engine) {
+    let world = World::open(engine).await;
+    world.send(hellos(0..50)).await;
+    let mut pages = std::pin::pin!(world.ledger.export(MessageFilter::default()));
+    let mut seqs = Vec::new();
+    while let Some(page) = pages.try_next().await.unwrap() {
+        seqs.extend(page.iter().map(|message| message.seq));
+        world.send([sms(format!("meanwhile {}", seqs.len()), "")]).await;
+    }
+    assert_eq!(seqs, Vec::from_iter(1..=50));
 }
