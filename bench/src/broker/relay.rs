@@ -23,7 +23,8 @@ pub async fn publish(url: &str, messages: usize, tenants: usize) -> Result<Durat
     let (folder, stop) = (TempDir::new()?, CancellationToken::new());
     let data_dir = folder.path();
     let ledger = Ledger::open(&LedgerSettings::default(), &BillingSettings::default(), data_dir)?;
-    let installation = Installation { data_dir, ledger_id: ledger.id(), window: PATIENCE };
+    let (ledger_id, ledger_epoch) = (ledger.id(), ledger.epoch());
+    let installation = Installation { data_dir, ledger_id, ledger_epoch, window: PATIENCE };
     let queue = queue::open(&QueueSettings::default(), installation).await?;
     let settings = BrokerSettings { url: Some(Secret::new(url)), ..BrokerSettings::default() };
 
@@ -53,6 +54,7 @@ async fn fill(queue: &dyn Queue, numbers: Range<usize>, tenants: usize) -> Resul
         lock: Lock::Id(super::key(number)),
         lane: Lane { class: Class::Normal, owner: format!("t{}", number % tenants).into() },
         received_at: Time::now(),
+        spread: 0,
         counts_as: None,
         record: super::record(super::key(number)),
     };

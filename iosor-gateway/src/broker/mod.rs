@@ -23,12 +23,14 @@ use self::holdings::Holdings;
 use self::link::Link;
 pub use self::publisher::Publisher;
 pub use self::settings::BrokerSettings;
+use self::survey::Lookout;
 use self::watch::Watch;
 use crate::ledger::Ledger;
+use crate::queue::Lane;
 use crate::queue::relay::{self, Feed, Sink};
 
-/// How long a start waits to learn whether the broker is another installation's.
-const START_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a start or a stop waits for a connection to make its check on.
+const CHECK_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Broker {
     watch: Arc<Watch>,
@@ -60,7 +62,7 @@ impl Broker {
         error::register_metric();
         let link = Link::new(settings, ledger.id())?;
         if let Ok(Err(refusal @ BrokerError::Foreign)) =
-            tokio::time::timeout(START_PATIENCE, link.connect("checking")).await
+            tokio::time::timeout(CHECK_PATIENCE, link.connect("checking")).await
         {
             return Err(refusal);
         }
@@ -94,4 +96,21 @@ impl Broker {
             backlog: self.watch.backlog().filter(|_| answers),
         }
     }
+}
+
+/// Whether no lane holds work, on a connection of its own: for a node that has stopped its own.
+pub async fn is_empty(settings: &BrokerSettings, ledger: &Ledger) -> Result<bool, BrokerError> {
+    if settings.url.is_none() {
+        return Ok(true);
+    }
+    let link = Link::new(settings, ledger.id())?;
+    let connecting = tokio::time::timeout(CHECK_PATIENCE, link.connect("checking"));
+    let connection = connecting.await.map_err(|_| BrokerError::Silent)??;
+    let mut lookout = Lookout::new(&connection).await?;
+    for lane in ledger.broker_lanes().await?.iter().filter_map(|name| Lane::parse(name)) {
+        if !lookout.look(&lane).await?.is_empty {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

@@ -30,6 +30,12 @@ impl BrokerSettings {
         self.url.as_ref()?.expose().parse().ok()
     }
 
+    /// The broker's address, without credentials.
+    pub fn place(&self) -> Option<String> {
+        let AMQPUri { authority, vhost, .. } = self.uri()?;
+        Some(format!("{}:{}, virtual host {vhost}", authority.host, authority.port))
+    }
+
     pub fn mistakes(&self) -> Vec<String> {
         let mistake = match self.uri() {
             None if self.url.is_some() => {

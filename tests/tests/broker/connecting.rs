@@ -39,3 +39,25 @@ async fn a_virtual_host_serves_one_ledger() {
         Ok(second) => wait_until("the refusal", async || second.log().contains(reason)).await,
     }
 }
+
+#[tokio::test]
+async fn a_node_leaves_its_broker_only_after_stopping_with_it_empty() {
+    let server = fixture::shared().await;
+    let (old, new) = (server.fresh_url(), server.fresh_url());
+    let to = |url: &str| {
+        let text = format!("broker.url = '{url}'");
+        move |setup: Setup| setup.settings(&text)
+    };
+    let mut gateway = setup(&old).start().await;
+    gateway.add_tenant("acme", TO).await;
+    send_many(&gateway, TO, 0..3).await;
+    let log = gateway.try_restart_with(to(&new)).await.unwrap_err();
+    assert!(log.contains("may still hold work") && !log.contains(PASSWORD), "{log}");
+
+    gateway.restart_with(to(&old)).await;
+    gateway.settled().await;
+    assert!(gateway.stop().await.success());
+    gateway.restart_with(to(&new)).await;
+    send_many(&gateway, TO, 3..6).await;
+    each_is_settled_once(&gateway, 6).await;
+}
