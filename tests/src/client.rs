@@ -1,12 +1,13 @@
 //! Calls a gateway as a provider and as an operator would.
 
 use std::net::SocketAddr;
+use std::time::{Duration, Instant};
 
 use http::{HeaderMap, Method};
 use iosor::message::RawRequest;
 use serde_json::{Value, json};
 
-use crate::{ADMIN_TOKEN, FROM, PATIENCE, SOURCE_TOKEN, TO, eventually, wait_until};
+use crate::{ADMIN_TOKEN, FROM, PATIENCE, SOURCE_TOKEN, TO, wait_until};
 
 /// A `generic` message from [`FROM`] to [`TO`].
 pub fn message(id: &str, text: &str) -> Value {
@@ -93,9 +94,14 @@ impl Client {
 
     /// Resends, as a provider does, until it is acknowledged.
     pub async fn send_until_acknowledged(&self, body: &Value) -> Reply {
-        let attempt =
-            async || Reply::of(self.request("main", body)).await.ok().filter(Reply::is_success);
-        eventually("an acknowledgement", attempt).await
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            match Reply::of(self.request("main", body)).await {
+                Ok(reply) if reply.is_success() => return reply,
+                refusal => assert!(Instant::now() < deadline, "never acknowledged: {refusal:?}"),
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
     }
 
     pub async fn send_raw(&self, source: &str, raw: &RawRequest) -> Reply {

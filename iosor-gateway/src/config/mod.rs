@@ -23,6 +23,7 @@ use crate::queue::QueueSettings;
 use crate::xdp::XdpSettings;
 
 pub struct Settings {
+    pub file: PathBuf,
     pub data_dir: PathBuf,
     /// Threads that serve requests. Absent: one for each core.
     pub threads: Option<NonZeroUsize>,
@@ -65,22 +66,24 @@ impl Settings {
         let variables = std::env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         });
-        Self::parse(text, variables, file.parent().unwrap_or(Path::new("")))
+        Self::parse(text, variables, file)
             .map_err(|mistakes| SettingsError { file: file.into(), mistakes })
     }
 
-    /// Relative paths start from `folder`.
+    /// Relative paths start from `file`'s folder.
     pub fn parse(
         text: &str,
         variables: impl IntoIterator<Item = (String, String)>,
-        folder: &Path,
+        file: &Path,
     ) -> Result<Self, Vec<String>> {
+        let folder = file.parent().unwrap_or(Path::new(""));
         let mut table = overlay::merge(text, variables).map_err(|mistake| vec![mistake])?;
         let mut mistakes = Vec::new();
         overlay::read_secret_files(&mut table, "", folder, &mut mistakes);
         let mut reader = Reader { table, mistakes };
         let (limit_keys, limits) = reader.limits();
         let mut settings = Self {
+            file: file.into(),
             data_dir: folder.join(reader.key("data_dir").unwrap_or_else(|| PathBuf::from("data"))),
             threads: reader.key("threads"),
             log: reader.section("log", LogSettings::mistakes),

@@ -2,7 +2,7 @@ use super::*;
 
 fn parse(text: &str, variables: &[(&str, &str)]) -> Result<Settings, Vec<String>> {
     let variables = variables.iter().map(|(name, value)| ((*name).into(), (*value).into()));
-    Settings::parse(text, variables, Path::new("/etc/iosor"))
+    Settings::parse(text, variables, Path::new("/etc/iosor/iosor.toml"))
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn a_secret_can_come_from_a_file_as_an_editor_saves_it() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("token"), "\u{feff}s3cret\r\n").unwrap();
     let text = "\u{feff}[admin]\r\ntoken_file = 'token'\r\n";
-    let settings = Settings::parse(text, [], folder.path()).unwrap();
+    let settings = Settings::parse(text, [], &folder.path().join("iosor.toml")).unwrap();
     assert_eq!(settings.admin.token.unwrap().expose(), "s3cret");
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use http::{Method, header};
 use serde_json::json;
 use url::Url;
@@ -26,7 +27,7 @@ pub struct Destinations {
     guarded: Client,
     /// For the operator's own URLs. It shares no connection with `guarded`.
     trusted: Client,
-    sources: Vec<Arc<Source>>,
+    sources: ArcSwap<Vec<Arc<Source>>>,
 }
 
 impl Destinations {
@@ -38,19 +39,24 @@ impl Destinations {
         Ok(Self {
             guarded: Client::new(Some(guard), settings.timeout)?,
             trusted: Client::new(None, settings.timeout)?,
-            sources,
+            sources: ArcSwap::from_pointee(sources),
         })
     }
 
+    pub fn set_sources(&self, sources: Vec<Arc<Source>>) {
+        self.sources.store(Arc::new(sources));
+    }
+
     /// The source and the URL that this process's settings give a forwarding endpoint.
-    pub fn forwarding(&self, source: &str, endpoint: &str) -> Option<(&Arc<Source>, &Url)> {
-        let source = self.sources.iter().find(|known| **known.name() == *source)?;
+    pub fn forwarding(&self, source: &str, endpoint: &str) -> Option<(Arc<Source>, Url)> {
+        let sources = self.sources.load();
+        let source = sources.iter().find(|known| **known.name() == *source)?;
         let url = match endpoint {
             FORWARDED_MESSAGES => source.forward_to(),
             FORWARDED_EVENTS => source.forward_events_to(),
             _ => None,
         };
-        Some((source, url?))
+        Some((source.clone(), url?.clone()))
     }
 
     /// `None` if the endpoint has no URL.
@@ -63,7 +69,7 @@ impl Destinations {
             }
             Kind::Source => {
                 let (source, url) = self.forwarding(&endpoint.owner, &endpoint.name)?;
-                Destination::Application { url: url.clone(), source: source.clone() }
+                Destination::Application { url, source }
             }
         })
     }

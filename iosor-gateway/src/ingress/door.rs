@@ -45,16 +45,17 @@ pub struct Door {
     /// Owns the lanes of what this source forwards. No tenant's id has a slash.
     pub forwarder: Arc<str>,
     last_accepted_secs: IntGauge,
-    rejections: Mutex<Rejections>,
+    rejections: Arc<Mutex<Rejections>>,
 }
 
 impl Door {
-    pub fn new(source: &Arc<Source>) -> Self {
+    /// Carries on the record of the door that it replaces.
+    pub fn new(source: &Arc<Source>, replaced: Option<&Self>) -> Self {
         Self {
             source: Arc::clone(source),
             forwarder: format!("forward/{}", source.name()).into(),
             last_accepted_secs: LAST_ACCEPTED.with_label_values(&[&**source.name()]),
-            rejections: Mutex::default(),
+            rejections: replaced.map(|door| Arc::clone(&door.rejections)).unwrap_or_default(),
         }
     }
 

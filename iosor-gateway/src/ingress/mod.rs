@@ -10,6 +10,7 @@ mod twins;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use axum::Router;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
@@ -44,7 +45,7 @@ pub struct Parts {
 }
 
 pub struct Ingress {
-    doors: BTreeMap<Arc<str>, Door>,
+    doors: ArcSwap<BTreeMap<Arc<str>, Arc<Door>>>,
     parts: Parts,
     twins: TwinTally,
     /// Serves every other path.
@@ -54,8 +55,8 @@ pub struct Ingress {
 impl Handler for Ingress {
     async fn handle(&self, head: Head, body: Bytes, peer: &Peer) -> Response {
         let name = head.uri.path().strip_prefix("/in/").map(|name| name.trim_end_matches('/'));
-        if let Some(door) = name.and_then(|name| self.doors.get(name)) {
-            return self.receive(door, &head, &body, peer).await;
+        if let Some(door) = name.and_then(|name| self.doors.load().get(name).cloned()) {
+            return self.receive(&door, &head, &body, peer).await;
         }
         // Boxed, so that its state is not part of every webhook's.
         let response = Box::pin(self.others.handle(head, body, peer)).await;
@@ -69,8 +70,20 @@ impl Handler for Ingress {
 impl Ingress {
     pub fn new(sources: &[Arc<Source>], parts: Parts, others: Router) -> Self {
         counts::register();
-        let doors = sources.iter().map(|source| (Arc::clone(source.name()), Door::new(source)));
-        Self { doors: doors.collect(), parts, twins: TwinTally::default(), others }
+        let ingress =
+            Self { doors: ArcSwap::default(), parts, twins: TwinTally::default(), others };
+        ingress.set_sources(sources);
+        ingress
+    }
+
+    /// Requests in flight finish with the source that they began with.
+    pub fn set_sources(&self, sources: &[Arc<Source>]) {
+        let old = self.doors.load();
+        let door = |source: &Arc<Source>| {
+            let door = Door::new(source, old.get(source.name()).map(Arc::as_ref));
+            (Arc::clone(source.name()), Arc::new(door))
+        };
+        self.doors.store(Arc::new(sources.iter().map(door).collect()));
     }
 
     pub fn parts(&self) -> &Parts {
@@ -89,11 +102,11 @@ impl Ingress {
     /// Whether a drain has come to refuse every source.
     pub fn is_closed(&self) -> bool {
         let (drain, now) = (&self.parts.drain, Time::now());
-        drain.has_begun() && self.doors.values().all(|door| drain.refuses(&door.source, now))
+        drain.has_begun() && self.doors.load().values().all(|door| drain.refuses(&door.source, now))
     }
 
     pub fn sources(&self) -> Vec<Value> {
-        self.doors.values().map(Door::report).collect()
+        self.doors.load().values().map(|door| door.report()).collect()
     }
 
     async fn receive(&self, door: &Door, head: &Head, body: &Bytes, peer: &Peer) -> Response {

@@ -2,18 +2,20 @@
 
 mod chores;
 pub mod data_dir;
+mod ports;
 mod services;
 mod stores;
 mod succession;
 
-use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
 use anyhow::Context;
+use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use self::ports::Ports;
 use self::services::Services;
 use crate::config::Settings;
 use crate::listener::{self, Server};
@@ -36,27 +38,12 @@ impl Role {
     }
 }
 
-struct Ports {
-    webhooks: Option<(Server, TcpListener)>,
-    admin: TcpListener,
-}
-
 /// Returns once SIGTERM or SIGINT has come and what was in flight is answered.
 pub fn serve(settings: &Settings, roles: &[Role]) -> anyhow::Result<()> {
     let _ownership = data_dir::own(&settings.data_dir)?;
     listener::raise_open_file_limit();
     let listen = &settings.listen;
-    let bind = |address: SocketAddr, key| {
-        listener::bind(address)
-            .with_context(|| format!("cannot listen on {address} (listen.{key})"))
-    };
-    let ports = Ports {
-        webhooks: match roles.contains(&Role::Gateway) {
-            true => Some((Server::webhooks(listen)?, bind(listen.webhooks, "webhooks")?)),
-            false => None,
-        },
-        admin: bind(listen.admin, "admin")?,
-    };
+    let ports = Ports::open(listen, roles.contains(&Role::Gateway))?;
     // Before any thread starts, since threads inherit the capabilities that this gives up.
     let (xdp, port) = match &ports.webhooks {
         Some((_, socket)) => (&settings.xdp, socket.local_addr()?.port()),
@@ -78,6 +65,7 @@ async fn run(
     guard: Arc<Guard>,
 ) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let (stop_listening, stop_working) = (CancellationToken::new(), CancellationToken::new());
     let mut background = JoinSet::new();
@@ -86,22 +74,29 @@ async fn run(
     let mut listeners = JoinSet::new();
     let (admin_address, mut webhooks_address) = (ports.admin.local_addr()?, None);
     let (admin, stop) = (Server::admin(&settings.listen), stop_listening.clone());
-    listeners.spawn(async move { admin.serve(ports.admin, Arc::new(services.admin), stop).await });
+    let api = Arc::new(services.admin.clone());
+    listeners.spawn(async move { admin.serve(ports.admin, api, stop).await });
     if let Some((server, socket)) = ports.webhooks {
         webhooks_address = Some(tracing::field::display(socket.local_addr()?));
-        let stop = stop_listening.clone();
-        listeners.spawn(async move { server.serve(socket, services.ingress, stop).await });
+        let (ingress, stop) = (services.ingress.clone(), stop_listening.clone());
+        listeners.spawn(async move { server.serve(socket, ingress, stop).await });
         announce_sources(settings);
     }
     tracing::info!(webhooks = webhooks_address, admin = %admin_address, "listening");
 
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-        reason = services.stores.ledger.superseded() => anyhow::bail!("{reason}"),
-        Some(ended) = listeners.join_next() => ended?.context("a listener failed")?,
-        Some(Err(failure)) = failure_among(&mut background) => return Err(failure.into()),
+    tell_systemd(NotifyState::Ready);
+
+    loop {
+        tokio::select! {
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            _ = hang_up.recv() => reload(settings, &services),
+            reason = services.stores.ledger.superseded() => anyhow::bail!("{reason}"),
+            Some(ended) = listeners.join_next() => ended?.context("a listener failed")?,
+            Some(Err(failure)) = failure_among(&mut background) => return Err(failure.into()),
+        }
     }
+    tell_systemd(NotifyState::Stopping);
     tracing::info!("stopping: answering what is in flight");
     stop_listening.cancel();
     listeners.join_all().await;
@@ -112,6 +107,24 @@ async fn run(
     }
     tracing::info!("stopped");
     Ok(())
+}
+
+/// Sources and secrets only. A bad file changes nothing.
+fn reload(running: &Settings, services: &Services) {
+    match Settings::load(&running.file) {
+        Ok(settings) => {
+            services.reload(&settings);
+            announce_sources(&settings);
+            tracing::info!("reloaded sources and secrets; other changes need a restart");
+        }
+        Err(error) => tracing::error!(%error, "not reloaded; the old settings stay in force"),
+    }
+}
+
+fn tell_systemd(state: NotifyState) {
+    if let Err(error) = sd_notify::notify(false, &[state]) {
+        tracing::warn!(%error, "cannot notify systemd");
+    }
 }
 
 /// Skips the tasks that had nothing to do and ended.

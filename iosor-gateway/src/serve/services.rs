@@ -31,6 +31,7 @@ pub struct Services {
     pub ingress: Arc<Ingress>,
     pub admin: Router,
     pub stores: Stores,
+    dispatcher: Arc<Dispatcher>,
 }
 
 /// Runs `$task` in the background, with its own clone of each named value.
@@ -96,8 +97,13 @@ impl Services {
             started: Instant::now(),
         });
         let open = health.merge(admin::status::metrics_routes(node.clone()));
-        let admin = admin::router(open, guarded_routes(node, tuning, dispatcher), token);
-        Ok(Self { ingress, admin, stores })
+        let admin = admin::router(open, guarded_routes(node, tuning, dispatcher.clone()), token);
+        Ok(Self { ingress, admin, stores, dispatcher })
+    }
+
+    pub fn reload(&self, settings: &Settings) {
+        self.dispatcher.destinations.set_sources(settings.sources.clone());
+        self.ingress.set_sources(&settings.sources);
     }
 }
 

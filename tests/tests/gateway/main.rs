@@ -5,6 +5,7 @@ mod crashes;
 mod limits;
 mod operating;
 mod refusals;
+mod reloading;
 mod twins;
 
 use iosor::message::{Body, RawRequest, Sms, Time};
