@@ -1,5 +1,6 @@
 //! The benchmarks and the demo. `cargo xtask bench` and `cargo xtask demo` run this.
 
+mod broker;
 mod connections;
 mod delivery;
 mod demo;
@@ -29,6 +30,7 @@ enum Suite {
     Ingest,
     Providers,
     Settle,
+    Broker,
     Delivery,
     Overload,
     Connections,
@@ -48,6 +50,7 @@ async fn main() -> anyhow::Result<()> {
             Suite::Ingest => ingest::run(&options).await?,
             Suite::Providers => providers::run(&options).await?,
             Suite::Settle => settle::run(&options).await?,
+            Suite::Broker => broker::run(&options).await?,
             Suite::Delivery => delivery::run(&options).await?,
             Suite::Overload => overload::run(&options).await?,
             Suite::Connections => connections::run(&options).await?,

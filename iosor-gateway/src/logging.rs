@@ -43,8 +43,10 @@ impl LogSettings {
 
 pub fn start(settings: &LogSettings) {
     let is_terminal = std::io::stderr().is_terminal();
+    // lapin logs each returned message and failed attempt, and at `trace` passwords and texts.
+    let filter = EnvFilter::new(format!("lapin=off,amq_protocol=off,{}", settings.level));
     let logs = tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::new(&settings.level))
+        .with_env_filter(filter)
         .with_writer(std::io::stderr)
         // A full disk or a closed pipe must not stop the gateway.
         .log_internal_errors(false);

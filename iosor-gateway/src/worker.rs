@@ -18,6 +18,7 @@ pub static LATE_TWINS: LazyLock<IntCounter> = LazyLock::new(|| {
     counter("iosor_late_twins_total", "Twins that outlived their lock and the ledger stopped")
 });
 
+#[derive(Clone)]
 pub struct Worker {
     pub ledger: Ledger,
     pub logs: Arc<Logs>,

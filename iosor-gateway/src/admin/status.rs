@@ -7,10 +7,12 @@ use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
+use futures_util::future::OptionFuture;
 use http::header;
 use prometheus::{Gauge, TextEncoder, register_gauge};
 use serde_json::{Value, json};
 
+use crate::broker::Broker;
 use crate::ingress::{Drain, Ingress, counts};
 use crate::ledger::Ledger;
 use crate::problem::Problem;
@@ -18,7 +20,7 @@ use crate::queue::Batcher;
 use crate::worker;
 
 /// Read at each scrape, from the same place in the status.
-static GAUGES: LazyLock<[(&str, Gauge); 10]> = LazyLock::new(|| {
+static GAUGES: LazyLock<[(&str, Gauge); 12]> = LazyLock::new(|| {
     [
         ("/backlog", "iosor_backlog", "Queued entries that no worker has released"),
         ("/in_flight", "iosor_in_flight", "Requests waiting for a commit"),
@@ -34,6 +36,8 @@ static GAUGES: LazyLock<[(&str, Gauge); 10]> = LazyLock::new(|| {
             "Entries kept until replicas confirm them",
         ),
         ("/ledger/up", "iosor_ledger_up", "Whether the ledger answers"),
+        ("/broker/up", "iosor_broker_up", "Whether the broker answers and takes messages"),
+        ("/broker/backlog", "iosor_broker_backlog", "The backlog's part that is in the broker"),
     ]
     .map(|(place, name, help)| (place, register_gauge!(name, help).expect("registered once")))
 });
@@ -41,6 +45,7 @@ static GAUGES: LazyLock<[(&str, Gauge); 10]> = LazyLock::new(|| {
 pub struct Node {
     pub ingress: Arc<Ingress>,
     pub ledger: Ledger,
+    pub broker: Option<Broker>,
     pub queue_kind: &'static str,
     pub roles: Vec<&'static str>,
     pub started: Instant,
@@ -75,6 +80,9 @@ async fn status(State(node): State<Arc<Node>>) -> Json<Value> {
     let parts = node.ingress.parts();
     let (queue, ledger) = tokio::join!(parts.queue.status(), node.ledger.ping());
     let queue = queue.ok();
+    // After the queue, so that work on its way from one to the other is not missed.
+    let broker = OptionFuture::from(node.broker.as_ref().map(Broker::status)).await;
+    let in_broker = broker.map_or(Some(0), |broker| broker.backlog);
     let state = parts.queue.node_state();
     let load = node.ingress.load();
     Json(json!({
@@ -90,7 +98,7 @@ async fn status(State(node): State<Arc<Node>>) -> Json<Value> {
         "failed": counts::FAILED.get(),
         "settled": worker::SETTLED.get(),
         "late_twins": worker::LATE_TWINS.get(),
-        "backlog": queue.map(|queue| queue.backlog),
+        "backlog": queue.zip(in_broker).map(|(queue, in_broker)| queue.backlog + in_broker),
         "in_flight": load.in_flight,
         "commit_delay_ms": load.commit_delay.as_secs_f64() * 1000.0,
         "pressure": parts.admission.pressure(load),
@@ -103,6 +111,7 @@ async fn status(State(node): State<Arc<Node>>) -> Json<Value> {
         },
         "spool": {"waiting": state.spooled, "unconfirmed": state.unconfirmed},
         "ledger": {"id": node.ledger.id(), "up": ledger.is_ok()},
+        "broker": broker.map(|broker| json!({"up": broker.up, "backlog": broker.backlog})),
         "xdp": parts.guard.status(),
     }))
 }

@@ -14,6 +14,7 @@ use serde_json::{Map, Value};
 use self::overlay::Table;
 use crate::admin::AdminSettings;
 use crate::admission::Limits;
+use crate::broker::BrokerSettings;
 use crate::delivery::DeliverySettings;
 use crate::ledger::{BillingSettings, LedgerSettings};
 use crate::listener::ListenSettings;
@@ -32,6 +33,7 @@ pub struct Settings {
     pub admin: AdminSettings,
     pub queue: QueueSettings,
     pub ledger: LedgerSettings,
+    pub broker: BrokerSettings,
     pub billing: BillingSettings,
     pub xdp: XdpSettings,
     pub limits: Limits,
@@ -91,6 +93,7 @@ impl Settings {
             admin: reader.section("admin", AdminSettings::mistakes),
             queue: reader.section("queue", QueueSettings::mistakes),
             ledger: reader.section("ledger", LedgerSettings::mistakes),
+            broker: reader.section("broker", BrokerSettings::mistakes),
             billing: reader.section("billing", BillingSettings::mistakes),
             xdp: reader.section("xdp", XdpSettings::mistakes),
             delivery: reader.section("delivery", DeliverySettings::mistakes),
@@ -103,6 +106,7 @@ impl Settings {
         }
         settings.queue.ca_file = settings.queue.ca_file.map(|file| folder.join(file));
         settings.ledger.ca_file = settings.ledger.ca_file.map(|file| folder.join(file));
+        settings.broker.ca_file = settings.broker.ca_file.map(|file| folder.join(file));
         reader.finish().map(|()| settings)
     }
 }

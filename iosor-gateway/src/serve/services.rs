@@ -13,11 +13,13 @@ use super::chores::repeat;
 use super::stores::Stores;
 use crate::admin::{self, status::Node};
 use crate::admission::{Admission, Sessions, Tuning};
+use crate::broker::Broker;
 use crate::config::Settings;
 use crate::delivery::Dispatcher;
 use crate::ingress::{Ingress, Parts};
 use crate::message::Time;
 use crate::queue::logs::Logs;
+use crate::queue::relay::Feed;
 use crate::queue::{Batcher, relay};
 use crate::routing::Routes;
 use crate::worker::Worker;
@@ -82,9 +84,14 @@ impl Services {
         start_chores(&ingress, &stores, &tuning, tasks, stop);
         let dispatcher =
             Dispatcher::new(ledger.clone(), &settings.delivery, settings.sources.clone())?;
-        if roles.contains(&Role::Worker) {
-            let worker = Worker { ledger: ledger.clone(), logs: ingress.parts().logs.clone() };
-            spawn!(tasks, [queue, stop], relay::run("settle", &*queue, &worker, stop));
+        let worker = Worker { ledger: ledger.clone(), logs: ingress.parts().logs.clone() };
+        let is_worker = roles.contains(&Role::Worker);
+        let work = is_worker.then(|| (queue.clone() as Arc<dyn Feed>, worker.clone()));
+        let broker = Broker::start(&settings.broker, &ledger, work, tasks, stop).await?;
+        if is_worker {
+            if broker.is_none() {
+                spawn!(tasks, [queue, stop], relay::run("settle", &*queue, &worker, stop));
+            }
             spawn!(tasks, [dispatcher, stop], dispatcher.run(stop));
             spawn!(tasks, [ledger, stop], ledger.maintain(stop));
         }
@@ -92,6 +99,7 @@ impl Services {
         let node = Arc::new(Node {
             ingress: ingress.clone(),
             ledger,
+            broker,
             queue_kind: if settings.queue.url.is_some() { "redis" } else { "embedded" },
             roles: roles.iter().map(|role| role.name()).collect(),
             started: Instant::now(),

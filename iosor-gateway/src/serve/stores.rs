@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::succession::{self, Succession};
+use crate::broker::{self, BrokerSettings};
 use crate::config::Settings;
 use crate::ledger::{Ledger, LockCursor};
 use crate::message::Time;
@@ -16,6 +17,7 @@ const DEFAULT_WINDOW: Duration = Duration::from_hours(96);
 pub struct Stores {
     pub ledger: Ledger,
     pub queue: Arc<dyn Queue>,
+    broker: BrokerSettings,
     window: Duration,
     succession: Arc<Succession>,
     places: succession::Places,
@@ -32,11 +34,15 @@ impl Stores {
         let queue = queue::open(&settings.queue, installation).await?;
 
         let redis_instance = queue.node_state().instance;
-        let places =
-            succession::Places { redis: settings.queue.place(), redis_instance, broker: None };
+        let broker = settings.broker.clone();
+        let places = succession::Places {
+            redis: settings.queue.place(),
+            redis_instance,
+            broker: broker.place(),
+        };
         let succession = Arc::new(Succession::new(data_dir));
         succession.take_over(places.clone())?;
-        Ok(Self { ledger, queue, window, succession, places })
+        Ok(Self { ledger, queue, broker, window, succession, places })
     }
 
     /// Refills a queue that is new or has lost its locks. Until it is done, a twin is acknowledged
@@ -68,7 +74,8 @@ impl Stores {
     /// Once nothing else runs.
     pub async fn close(mut self) -> anyhow::Result<()> {
         self.queue.tidy().await?;
-        let were_empty = self.queue.status().await?.backlog == 0;
+        let were_empty = self.queue.status().await?.backlog == 0
+            && broker::is_empty(&self.broker, &self.ledger).await.unwrap_or(false);
         self.places.redis_instance = self.queue.node_state().instance;
         self.succession.record(self.places, were_empty)
     }
