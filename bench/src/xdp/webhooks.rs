@@ -17,7 +17,6 @@ use crate::kit::process::{cores, pin_this_thread};
 use crate::kit::rounds::{Spread, interleave};
 use crate::kit::table::{Table, milliseconds, percent, thousands};
 
-const FLOOD_PER_SECOND: u32 = 200_000;
 const CONNECTIONS: usize = 128;
 /// Providers open connections all the time, and those are what a SYN flood hurts first.
 const REQUESTS_PER_CONNECTION: u64 = 20;
@@ -30,12 +29,13 @@ struct Sample {
 }
 
 pub async fn run(options: &Options) -> Result<()> {
-    let (rounds, seconds) = if options.quick { (1, 1) } else { (3, 3) };
+    // At the full rate, sending takes about a third of the core, and answering more than all of it.
+    let (rounds, seconds, rate) = if options.quick { (1, 1, 30_000) } else { (3, 3, 200_000) };
     let filters = [Filter::None, Filter::Nftables, Filter::Iosor];
     let floods = [None, Some(ONE), Some(RANDOM), Some(FORGED)];
     let cases: Vec<_> =
         floods.iter().flat_map(|flood| filters.map(|filter| (*flood, filter))).collect();
-    let one = async |case: &_| measure(*case, Duration::from_secs(seconds)).await;
+    let one = async |case: &_| measure(*case, rate, Duration::from_secs(seconds)).await;
     let samples = interleave(rounds, &cases, one).await?;
 
     let mut table = Table::new([
@@ -65,17 +65,21 @@ pub async fn run(options: &Options) -> Result<()> {
          Both have iosor's default limits. \
          The flood is sent at {} packets/s from the gateway's one core, and takes priority as \
          interrupts do. It falls short of that rate where the core cannot take more.\n",
-        thousands(FLOOD_PER_SECOND.into())
+        thousands(rate.into())
     );
     Ok(())
 }
 
-async fn measure((flood, filter): (Option<Senders>, Filter), duration: Duration) -> Result<Sample> {
+async fn measure(
+    (flood, filter): (Option<Senders>, Filter),
+    rate: u32,
+    duration: Duration,
+) -> Result<Sample> {
     let cores = cores()?;
     let (gateway_core, load_core) = (cores[0], *cores.last().context("no cores")?);
     let script = async move |network: Arc<Network>| {
         let flood =
-            flood.map(|senders| start_flood(&network, senders, gateway_core)).transpose()?;
+            flood.map(|senders| start_flood(&network, senders, rate, gateway_core)).transpose()?;
         let load = Load::closed((GATEWAY_V4, PORT).into(), CONNECTIONS, duration);
         let signer = Signer::twilio();
         let write = move |number, out: &mut Vec<u8>| {
@@ -85,21 +89,21 @@ async fn measure((flood, filter): (Option<Senders>, Filter), duration: Duration)
         let sending = network.outside.enter(|| Load { core: Some(load_core), ..load }.send(write));
         let tally = sending.await?;
         let cost = flood.map(Flood::stop).transpose()?;
-        let rate = cost.map(|cost| cost.frames as f64 / cost.elapsed.as_secs_f64());
+        let reached = cost.map(|cost| cost.frames as f64 / cost.elapsed.as_secs_f64());
         let per_second = tally.accepted as f64 / tally.elapsed.max(duration).as_secs_f64();
-        Ok(Sample { tally, per_second, flood_per_second: rate.unwrap_or_default() })
+        Ok(Sample { tally, per_second, flood_per_second: reached.unwrap_or_default() })
     };
     filter.stage(gateway_core, XdpLimits::default(), script).await
 }
 
 /// The flood's thread inherits the core and the priority of the one that starts it.
 #[expect(unsafe_code, reason = "nix has no setpriority")]
-fn start_flood(network: &Network, senders: Senders, core: usize) -> Result<Flood> {
+fn start_flood(network: &Network, senders: Senders, rate: u32, core: usize) -> Result<Flood> {
     let start = || {
         pin_this_thread(&[core])?;
         // SAFETY: the call takes only numbers. On Linux it applies to this thread alone.
         Errno::result(unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -20) })?;
-        Flood::start(network, senders.prefix, FLOOD_PER_SECOND)
+        Flood::start(network, senders.prefix, rate)
     };
     std::thread::scope(|scope| scope.spawn(start).join().expect("it does not panic"))
 }
