@@ -37,9 +37,13 @@ impl Books {
     }
 
     pub async fn new(tenants: u64, numbers: u64) -> Result<Self> {
+        Self::at(&LedgerSettings::default(), tenants, numbers).await
+    }
+
+    pub async fn at(settings: &LedgerSettings, tenants: u64, numbers: u64) -> Result<Self> {
         let (folder, now) = (TempDir::new()?, Time::now());
         let billing = BillingSettings { price_micros: 1, ..BillingSettings::default() };
-        let ledger = Ledger::open(&LedgerSettings::default(), &billing, folder.path())?;
+        let ledger = Ledger::open(settings, &billing, folder.path())?;
         for id in (0..tenants).map(tenant) {
             ledger.put_tenant(&id, TenantChange::default(), now).await?;
             let (amount_micros, reference) = (billing.monthly_limit_micros, "opening".into());

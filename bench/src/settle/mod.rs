@@ -2,6 +2,7 @@
 
 mod books;
 mod peer;
+mod postgres;
 mod routes;
 
 use std::time::Duration;
@@ -53,6 +54,11 @@ enum Contender<'a> {
 
 pub async fn run(options: &Options) -> Result<()> {
     let sizes = if options.quick { &QUICK } else { &FULL };
+    on_sqlite(sizes).await?;
+    postgres::run(sizes).await
+}
+
+async fn on_sqlite(sizes: &Sizes) -> Result<()> {
     let [stored, tenants, numbers] =
         [sizes.stored_messages, sizes.tenants, sizes.numbers].map(|n| thousands(n as f64));
     eprintln!("allocating {numbers} numbers");

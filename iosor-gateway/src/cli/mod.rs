@@ -1,9 +1,11 @@
 //! The command line.
 
+mod backup;
 mod client;
 mod drain;
 mod drill;
 mod init;
+mod migrate;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -46,6 +48,19 @@ enum Command {
     Drain(drain::Options),
     /// Checks the ledger's invariants, also while iosor runs. Exits 1 on any breach.
     Audit,
+    /// Writes a consistent copy of the ledger to a new file, also while iosor runs.
+    Backup { file: PathBuf },
+    /// Fills an empty ledger from a backup, and audits it. Stop every node first.
+    Restore { file: PathBuf },
+    /// Moves the SQLite ledger to an empty PostgreSQL database, and audits it. Stop every node first.
+    Migrate {
+        /// The password may be left to PGPASSWORD.
+        #[arg(long, value_name = "URL")]
+        to: String,
+        /// The authorities that PostgreSQL's certificate must come from.
+        #[arg(long, value_name = "FILE")]
+        ca_file: Option<PathBuf>,
+    },
 }
 
 /// Exits 0 on success, 2 when the arguments or settings are wrong, and otherwise 1.
@@ -67,6 +82,11 @@ fn run(Arguments { config, command }: Arguments) -> anyhow::Result<()> {
             block_on(drill::run(&Settings::load(&config)?, source.as_deref()))
         }
         Command::Drain(options) => block_on(drain::run(&Settings::load(&config)?, &options)),
+        Command::Backup { file } => backup::save(&Settings::load(&config)?, &file),
+        Command::Restore { file } => backup::restore(&Settings::load(&config)?, &file),
+        Command::Migrate { to, ca_file } => {
+            migrate::run(&Settings::load(&config)?, &to, ca_file.as_deref())
+        }
         Command::Audit => block_on(audit(&Settings::load(&config)?)),
     }
 }
@@ -76,10 +96,7 @@ fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result
 }
 
 async fn audit(settings: &Settings) -> anyhow::Result<()> {
-    // Opening would create an empty ledger, which passes any audit.
-    let path = settings.ledger.sqlite_path(&settings.data_dir).map_err(anyhow::Error::msg)?;
-    ensure!(path.exists(), "there is no ledger at {}", path.display());
-    let ledger = Ledger::open(&settings.ledger, &settings.billing, &settings.data_dir)?;
+    let ledger = Ledger::open_existing(&settings.ledger, &settings.billing, &settings.data_dir)?;
     let report = ledger.audit().await?;
     println!("{report}");
     ensure!(report.is_sound(), "the ledger breaks its invariants");

@@ -239,7 +239,7 @@ pub fn changes(tx: &mut Tx<'_>, version: i64, limit: u32) -> Result<Vec<Allocati
 }
 
 /// The allocation that held the recipient when the message was sent.
-fn owner<'a>(history: &'a [Allocation], message: &Message) -> Option<&'a Allocation> {
+pub(super) fn owner<'a>(history: &'a [Allocation], message: &Message) -> Option<&'a Allocation> {
     // Nothing is sent after it arrives, whatever the provider's clock says.
     let sent_at = message.sent_at.unwrap_or(message.received_at).min(message.received_at);
     // A time in whole seconds stands for all of that second, in which a number may be allocated.

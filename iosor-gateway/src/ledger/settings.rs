@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::db::Location;
-use super::db::postgres::Server;
+use super::db::{Location, Server};
 use crate::secret::Secret;
 
 /// USD 1 billion. Far below the integers' limit, and exact in any JSON reader.

@@ -1,6 +1,6 @@
 //! Tenants and their terms.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
@@ -270,9 +270,16 @@ pub fn require(tx: &mut Tx<'_>, id: &str) -> Result<()> {
 }
 
 pub(super) fn terms(tx: &mut Tx<'_>, id: &str) -> Result<Terms> {
-    let sql = format!("SELECT {} FROM tenants WHERE id = ?1", Terms::COLUMNS);
-    let terms = tx.optional(&sql, params![id])?;
-    terms.ok_or_else(|| LedgerError::not_found(format_args!("there is no tenant {id:?}")))
+    terms_of(tx, &[id])?.pop().map(|(_, terms)| terms).ok_or_else(|| missing(id))
+}
+
+/// Of those that exist.
+pub(super) fn terms_of(tx: &mut Tx<'_>, ids: &[&str]) -> Result<Vec<(Arc<str>, Terms)>> {
+    tx.all_of(&format!("SELECT id, {} FROM tenants WHERE id = ?1", Terms::COLUMNS), ids)
+}
+
+pub(super) fn missing(id: &str) -> LedgerError {
+    LedgerError::not_found(format_args!("there is no tenant {id:?}"))
 }
 
 /// As the tenant spelt and ordered them.
@@ -280,11 +287,21 @@ pub fn keywords(tx: &mut Tx<'_>, id: &str) -> Result<Vec<String>> {
     tx.all("SELECT spelling FROM keywords WHERE tenant = ?1 ORDER BY position", params![id])
 }
 
-/// The tenant's own keyword that `text` starts with.
-pub(super) fn match_keyword(tx: &mut Tx<'_>, id: &str, text: &str) -> Result<Option<String>> {
-    let Some(word) = keyword::first_word(text) else { return Ok(None) };
-    let sql = "SELECT spelling FROM keywords WHERE tenant = ?1 AND folded = ?2";
-    tx.optional(sql, params![id, keyword::fold(word)])
+/// Some of a tenant's keywords: their spelling, by their folded form.
+pub(super) struct Keywords(HashMap<String, String>);
+
+impl Keywords {
+    /// Those that any of `texts` starts with.
+    pub fn load(tx: &mut Tx<'_>, id: &str, texts: &[&str]) -> Result<Self> {
+        let words = texts.iter().filter_map(|text| keyword::first_word(text));
+        let words: HashSet<_> = words.map(keyword::fold).collect();
+        let sql = "SELECT folded, spelling FROM keywords WHERE tenant = ?2 AND folded = ?1";
+        Ok(Self(tx.all_of_with(sql, &words, params![id])?.into_iter().collect()))
+    }
+
+    pub fn starting(&self, text: &str) -> Option<String> {
+        self.0.get(&keyword::fold(keyword::first_word(text)?)).cloned()
+    }
 }
 
 record! {

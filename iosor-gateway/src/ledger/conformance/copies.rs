@@ -72,7 +72,7 @@ async fn every_recent_key_is_listed_for_the_queue(engine: &Engine) {
         let forward = |number| Work {
             key: Key([round * 10 + number; 16]),
             payload: Payload::ForwardEvent(RawRequest::default()),
-            ..world.work(sms("", ""))
+            ..world.work(sms("forward", ""))
         };
         let whole = hellos(u32::from(round) * 7..u32::from(round + 1) * 7);
         let works = whole.chain([1, 2, 3].map(part)).map(|sms| world.work(sms));

@@ -152,7 +152,9 @@ async fn assert_agreement(world: &World, model: &Model, context: &str) {
 
 async fn the_ledger_agrees_with_a_simple_model(engine: &Engine) {
     let mut states_seen = std::collections::BTreeSet::new();
-    for seed in 0..10 {
+    // The rules are the same on both, and round trips make PostgreSQL slow at this.
+    let seeds = if matches!(engine, Engine::Sqlite) { 10 } else { 3 };
+    for seed in 0..seeds {
         let (mut world, mut model) = (World::open(engine).await, Model::default());
         let rng = &mut StdRng::seed_from_u64(seed);
         for tenant in TENANTS {

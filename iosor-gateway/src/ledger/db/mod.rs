@@ -5,12 +5,13 @@
 
 mod location;
 pub(super) mod pool;
-pub(super) mod postgres;
+mod postgres;
 pub(super) mod sqlite;
 mod table;
 mod value;
 
 pub use location::Location;
+pub use postgres::Server;
 pub use value::{FromRow, FromValue, Record, Row, ToValue, Value};
 pub(crate) use value::{names, params, record};
 
@@ -40,12 +41,26 @@ pub trait Database: Send {
     /// Returns the number of rows changed.
     fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<u64>;
     fn query(&mut self, sql: &str, params: &[Value<'_>], visit: Visit<'_>) -> Result<()>;
-    /// Runs a query whose only parameter is in `= ?1`, for each of `values`, in any order.
-    fn query_each(&mut self, sql: &str, values: &[Value<'_>], visit: Visit<'_>) -> Result<()>;
-    /// The same for a statement that changes rows. Returns how many.
+    /// Runs a query that has `= ?1`, for each of `values`, in any order. `others` are `?2` and on.
+    fn query_each(
+        &mut self,
+        sql: &str,
+        values: &[Value<'_>],
+        others: &[Value<'_>],
+        visit: Visit<'_>,
+    ) -> Result<()>;
+    /// The same for a statement that changes rows, and has no other parameter. Returns how many.
     fn execute_each(&mut self, sql: &str, values: &[Value<'_>]) -> Result<u64>;
     /// `values` holds row after row.
     fn insert(&mut self, table: &str, columns: &[&str], values: &[Value<'_>]) -> Result<()>;
+    /// Like `insert`, with the clause `ON CONFLICT {conflict}`.
+    fn upsert(
+        &mut self,
+        table: &str,
+        columns: &[&str],
+        conflict: &str,
+        values: &[Value<'_>],
+    ) -> Result<()>;
 }
 
 /// An open transaction. A statement that fails spoils it: pass the error on.
@@ -95,10 +110,20 @@ impl Tx<'_> {
         sql: &str,
         values: impl IntoIterator<Item = &'v V>,
     ) -> Result<Vec<T>> {
+        self.all_of_with(sql, values, &[])
+    }
+
+    /// Like [`Self::all_of`], with `others` for `?2` and on.
+    pub fn all_of_with<'v, T: FromRow, V: ToValue + ?Sized + 'v>(
+        &mut self,
+        sql: &str,
+        values: impl IntoIterator<Item = &'v V>,
+        others: &[Value<'_>],
+    ) -> Result<Vec<T>> {
         let values: Vec<_> = values.into_iter().map(V::to_value).collect();
         let mut rows = Vec::new();
         self.database
-            .query_each(sql, &values, &mut |row| T::from_row(row).map(|r| rows.push(r)))?;
+            .query_each(sql, &values, others, &mut |row| T::from_row(row).map(|r| rows.push(r)))?;
         Ok(rows)
     }
 
@@ -120,6 +145,21 @@ impl Tx<'_> {
     ) -> Result<()> {
         let rows: Vec<_> = rows.into_iter().collect();
         self.database.insert(table, &columns, rows.as_flattened())
+    }
+
+    /// Inserts or overwrites many distinct rows, whose first `key_length` columns are the primary key.
+    pub fn upsert<'v, const N: usize>(
+        &mut self,
+        table: &str,
+        columns: [&str; N],
+        key_length: usize,
+        rows: impl IntoIterator<Item = [Value<'v>; N]>,
+    ) -> Result<()> {
+        let (key, rest) = columns.split_at(key_length);
+        let changes: Vec<_> = rest.iter().map(|name| format!("{name} = excluded.{name}")).collect();
+        let conflict = format!("({}) DO UPDATE SET {}", key.join(","), changes.join(","));
+        let rows: Vec<_> = rows.into_iter().collect();
+        self.database.upsert(table, &columns, &conflict, rows.as_flattened())
     }
 
     /// Takes `count` consecutive ids from a named counter and returns the first. They start at 1,

@@ -230,14 +230,40 @@ impl Database for Sqlite {
         visit_rows(&mut *self.connection.prepare_cached(sql)?, params, visit)
     }
 
-    fn query_each(&mut self, sql: &str, values: &[Value<'_>], visit: Visit<'_>) -> Result<()> {
+    fn query_each(
+        &mut self,
+        sql: &str,
+        values: &[Value<'_>],
+        others: &[Value<'_>],
+        visit: Visit<'_>,
+    ) -> Result<()> {
         let mut statement = self.connection.prepare_cached(sql)?;
-        values.chunks(1).try_for_each(|value| visit_rows(&mut statement, value, visit))
+        let mut params = [&[Value::Null], others].concat();
+        values.iter().try_for_each(|value| {
+            params[0] = *value;
+            visit_rows(&mut statement, &params, visit)
+        })
     }
 
     fn execute_each(&mut self, sql: &str, values: &[Value<'_>]) -> Result<u64> {
         let mut statement = self.connection.prepare_cached(sql)?;
         values.iter().map(|value| Ok(statement.execute([value])? as u64)).sum()
+    }
+
+    fn upsert(
+        &mut self,
+        table: &str,
+        columns: &[&str],
+        conflict: &str,
+        values: &[Value<'_>],
+    ) -> Result<()> {
+        let (names, row) = (columns.join(","), vec!["?"; columns.len()].join(","));
+        let sql = format!("INSERT INTO {table} ({names}) VALUES ({row}) ON CONFLICT {conflict}");
+        let mut statement = self.connection.prepare_cached(&sql)?;
+        for row in values.chunks(columns.len()) {
+            statement.execute(params_from_iter(row))?;
+        }
+        Ok(())
     }
 
     fn insert(&mut self, table: &str, columns: &[&str], values: &[Value<'_>]) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::endpoints::{
@@ -36,18 +36,12 @@ pub fn webhook_body(kind: &str, timestamp: Time, data: impl Serialize) -> Result
 
 /// Skips the messages of tenants without an endpoint.
 pub fn enqueue_messages(tx: &mut Tx<'_>, messages: &[Deliverable], now: Time) -> Result<()> {
-    let mut routes = HashMap::default();
-    let mut rows = Vec::new();
-    for message in messages {
-        let endpoint = match routes.entry((&*message.tenant, message.keyword.as_deref())) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(unknown) => {
-                let (tenant, keyword) = *unknown.key();
-                *unknown.insert(route(tx, tenant, keyword)?)
-            }
-        };
-        rows.extend(endpoint.map(|id| (id, message.key, message.class, message.seq)));
-    }
+    let routes = Routes::load(tx, messages.iter().map(|message| &*message.tenant).collect())?;
+    let row = |message: &Deliverable| {
+        let endpoint = routes.find(&message.tenant, message.keyword.as_deref())?;
+        Some((endpoint, message.key, message.class, message.seq))
+    };
+    let rows: Vec<_> = messages.iter().filter_map(row).collect();
     insert(tx, "message", &rows, now)
 }
 
@@ -59,7 +53,10 @@ pub fn enqueue_event(
     data: &serde_json::Value,
     now: Time,
 ) -> Result<()> {
-    let Some(endpoint) = route(tx, tenant, None)? else { return Ok(()) };
+    let Some(endpoint) = Routes::load(tx, [tenant].into_iter().collect())?.find(tenant, None)
+    else {
+        return Ok(());
+    };
     // Critical, because a warning is of no use behind the backlog that caused it.
     let row = (endpoint, Key(rand::random()), Class::Critical, webhook_body(kind, now, data)?);
     insert(tx, "event", &[row], now)
@@ -87,17 +84,24 @@ pub fn enqueue_forwards(tx: &mut Tx<'_>, forwards: &[&Work], now: Time) -> Resul
     insert(tx, "request", &rows, now)
 }
 
-fn route(tx: &mut Tx<'_>, tenant: &str, keyword: Option<&str>) -> Result<Option<i64>> {
-    let mut find = |name: &str| {
-        tx.optional(
-            "SELECT id FROM endpoints
-             WHERE kind = 'tenant' AND owner = ?1 AND name = ?2 AND url IS NOT NULL",
-            params![tenant, name],
-        )
-    };
-    match keyword.map(|word| find(&keyword_endpoint_name(word))).transpose()?.flatten() {
-        Some(endpoint) => Ok(Some(endpoint)),
-        None => find(MAIN),
+/// The endpoints that have a URL, by tenant and name.
+struct Routes(HashMap<String, HashMap<String, i64>>);
+
+impl Routes {
+    fn load(tx: &mut Tx<'_>, tenants: HashSet<&str>) -> Result<Self> {
+        let sql = "SELECT owner, name, id FROM endpoints
+                   WHERE kind = 'tenant' AND owner = ?1 AND url IS NOT NULL";
+        let mut routes = Self(HashMap::default());
+        for (tenant, name, id) in tx.all_of(sql, tenants)? {
+            routes.0.entry(tenant).or_default().insert(name, id);
+        }
+        Ok(routes)
+    }
+
+    fn find(&self, tenant: &str, keyword: Option<&str>) -> Option<i64> {
+        let by_name = self.0.get(tenant)?;
+        let own = keyword.and_then(|word| by_name.get(&keyword_endpoint_name(word)));
+        own.or_else(|| by_name.get(MAIN)).copied()
     }
 }
 

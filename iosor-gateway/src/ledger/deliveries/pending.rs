@@ -93,16 +93,19 @@ pub fn due(tx: &mut Tx<'_>, endpoint: i64, selection: &Selection, now: Time) -> 
 }
 
 fn load(tx: &mut Tx<'_>, seqs: &[i64]) -> Result<Vec<Delivery>> {
-    type Stored = (Key, Class, Time, u32, Option<i64>, Option<Vec<u8>>, Option<Vec<u8>>);
+    type Stored = (Key, Class, Time, u32, Option<i64>, Option<Vec<u8>>, bool);
     let mut deliveries = Vec::with_capacity(seqs.len());
     let mut position_of_message = HashMap::default();
     let mut page_bytes = 0;
-    for &seq in seqs {
-        let (key, class, created_at, attempts, message, event, request): Stored = tx.one(
-            "SELECT key, class, created_at, attempts, message, event, request
-             FROM deliveries WHERE seq = ?1",
-            params![seq],
-        )?;
+    // Forwarded requests can be large, so they are read one by one, until the page is full.
+    let sql = "SELECT seq, key, class, created_at, attempts, message, event, request IS NOT NULL
+               FROM deliveries WHERE seq = ?1";
+    let mut rows: HashMap<i64, Stored> = tx.all_of(sql, seqs)?.into_iter().collect();
+    for (seq, row) in seqs.iter().filter_map(|seq| rows.remove_entry(seq)) {
+        let (key, class, created_at, attempts, message, event, has_request) = row;
+        let sql = "SELECT request FROM deliveries WHERE seq = ?1";
+        let request: Option<Vec<u8>> =
+            has_request.then(|| tx.one(sql, params![seq])).transpose()?;
         page_bytes += request.as_ref().map_or(0, Vec::len);
         let content = match (event, request) {
             (Some(body), _) => Ok(Content::Webhook(body)),

@@ -61,13 +61,14 @@ pub enum Change {
 
 /// Applies changes in order, each with its endpoint's id.
 pub fn record(tx: &mut Tx<'_>, changes: &[(i64, Change)], now: Time) -> Result<()> {
-    let mut attempts = Vec::new();
+    let (mut attempts, mut delivered) = (Vec::new(), Vec::new());
     for (endpoint, change) in changes {
-        apply(tx, *endpoint, change, now)?;
+        apply(tx, *endpoint, change, &mut delivered, now)?;
         if let Change::Attempted { attempt, .. } = change {
             attempts.push((endpoint, attempt));
         }
     }
+    tx.execute_each("DELETE FROM deliveries WHERE seq = ?1", &delivered)?;
     let first = tx.next_ids("attempts", attempts.len())?;
     let rows = attempts.into_iter().zip(first..).map(|((endpoint, attempt), seq)| {
         [
@@ -85,10 +86,18 @@ pub fn record(tx: &mut Tx<'_>, changes: &[(i64, Change)], now: Time) -> Result<(
     tx.insert("attempts", columns, rows)
 }
 
-fn apply(tx: &mut Tx<'_>, endpoint: i64, change: &Change, now: Time) -> Result<()> {
+/// Leaves deleting what was `delivered` to the caller, who does it in bulk.
+fn apply(
+    tx: &mut Tx<'_>,
+    endpoint: i64,
+    change: &Change,
+    delivered: &mut Vec<i64>,
+    now: Time,
+) -> Result<()> {
     match change {
         Change::Attempted { seq, fate: Fate::Delivered, .. } => {
-            tx.execute("DELETE FROM deliveries WHERE seq = ?1", params![seq])?
+            delivered.push(*seq);
+            return Ok(());
         }
         Change::Attempted { seq, attempt, fate: Fate::Retry { at, not_before } } => tx.execute(
             "UPDATE deliveries SET attempts = ?2, due_at = ?3, not_before = ?4

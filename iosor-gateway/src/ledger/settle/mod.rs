@@ -14,7 +14,7 @@ pub(super) use parts::SCHEMA as PARTS_SCHEMA;
 pub(super) use set_aside::SCHEMA as SET_ASIDE_SCHEMA;
 pub use set_aside::{Retried, SetAside};
 
-use super::db::{Tx, params};
+use super::db::Tx;
 use super::keys::{Locks, Sighting};
 use super::messages::{self, Message};
 use super::numbers::{self, Allocation};
@@ -191,8 +191,13 @@ fn route(tx: &mut Tx<'_>, books: &mut Books<'_>, messages: &mut [Message]) -> Re
     for allocation in numbers::histories(tx, recipients)? {
         histories.entry(allocation.number.clone()).or_default().push(allocation);
     }
+    let history = |message: &Message| histories.get(message.recipient.as_ref()?);
+    let expected = messages.iter().filter_map(|message| {
+        Some((&*numbers::owner(history(message)?, message)?.tenant, message.text()))
+    });
+    books.prepare(tx, expected)?;
     for message in messages {
-        if let Some(history) = message.recipient.as_ref().and_then(|to| histories.get(to)) {
+        if let Some(history) = history(message) {
             numbers::route(tx, books, history, message)?;
         }
     }
@@ -200,11 +205,11 @@ fn route(tx: &mut Tx<'_>, books: &mut Books<'_>, messages: &mut [Message]) -> Re
 }
 
 fn count_twins(tx: &mut Tx<'_>, books: &mut Books<'_>, twins: BTreeMap<i64, u64>) -> Result<()> {
-    for (seq, count) in twins {
-        let sql = "SELECT tenant FROM messages WHERE seq = ?1";
-        if let Some(tenant) = tx.one::<Option<Arc<str>>>(sql, params![seq])? {
-            books.account(tx, &tenant)?.count_twins(count);
-        }
+    let sql = "SELECT seq, tenant FROM messages WHERE seq = ?1 AND tenant IS NOT NULL";
+    let owners: Vec<(i64, Arc<str>)> = tx.all_of(sql, twins.keys())?;
+    books.prepare(tx, owners.iter().map(|(_, tenant)| (&**tenant, None)))?;
+    for (seq, tenant) in &owners {
+        books.account(tx, tenant)?.count_twins(twins[seq]);
     }
     Ok(())
 }

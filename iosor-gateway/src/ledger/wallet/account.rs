@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 use super::{Item, Kind, Month, add_micros};
-use crate::ledger::db::{Record, Tx, params, record};
+use crate::ledger::db::{Record, ToValue, Tx, Value, params, record};
 use crate::ledger::tenants::{self, Terms};
-use crate::ledger::{BillingSettings, Result};
+use crate::ledger::{BillingSettings, LedgerError, Result};
 use crate::message::Time;
 
 /// Why an amount cannot be spent.
@@ -42,9 +43,15 @@ record! {
 }
 
 impl Total {
-    pub(super) fn load(tx: &mut Tx<'_>, tenant: &str, month: Month) -> Result<Vec<Self>> {
-        let sql = format!("SELECT {} FROM totals WHERE tenant = ?1 AND month = ?2", Self::COLUMNS);
-        tx.all(&sql, params![tenant, month])
+    /// Each with its tenant.
+    pub(super) fn load_all(
+        tx: &mut Tx<'_>,
+        tenants: &[&str],
+        month: Month,
+    ) -> Result<Vec<(Arc<str>, Self)>> {
+        let columns = Self::COLUMNS;
+        let sql = format!("SELECT tenant, {columns} FROM totals WHERE tenant = ?1 AND month = ?2");
+        tx.all_of_with(&sql, tenants, params![month])
     }
 }
 
@@ -81,14 +88,43 @@ impl<'a> Account<'a> {
         tenant: &Arc<str>,
         now: Time,
     ) -> Result<Self> {
-        let terms = tenants::terms(tx, tenant)?;
-        let sql = format!("SELECT {} FROM wallets WHERE tenant = ?1", Wallet::COLUMNS);
-        let wallet = tx.one(&sql, params![tenant])?;
+        Self::load_all(tx, billing, &[tenant], now)?.pop().ok_or_else(|| tenants::missing(tenant))
+    }
+
+    /// Of those tenants that exist, in three statements however many there are.
+    pub(super) fn load_all(
+        tx: &mut Tx<'_>,
+        billing: &'a BillingSettings,
+        ids: &[&str],
+        now: Time,
+    ) -> Result<Vec<Self>> {
+        let sql = format!("SELECT tenant, {} FROM wallets WHERE tenant = ?1", Wallet::COLUMNS);
+        let mut wallets: HashMap<Arc<str>, Wallet> = tx.all_of(&sql, ids)?.into_iter().collect();
         let month = Month::of(now);
-        let totals = Total::load(tx, tenant, month)?;
+        let mut totals = HashMap::<Arc<str>, Vec<Total>>::default();
+        for (tenant, total) in Total::load_all(tx, ids, month)? {
+            totals.entry(tenant).or_default().push(total);
+        }
+        let account = |(tenant, terms): (Arc<str>, Terms)| {
+            let lost = || LedgerError::failed(format_args!("tenant {tenant:?} has no wallet"));
+            let wallet = wallets.remove(&tenant).ok_or_else(lost)?;
+            let totals = totals.remove(&tenant).unwrap_or_default();
+            Self::new(billing, tenant, terms, wallet, month, totals)
+        };
+        tenants::terms_of(tx, ids)?.into_iter().map(account).collect()
+    }
+
+    fn new(
+        billing: &'a BillingSettings,
+        tenant: Arc<str>,
+        terms: Terms,
+        wallet: Wallet,
+        month: Month,
+        totals: Vec<Total>,
+    ) -> Result<Self> {
         let mut spending = totals.iter().filter(|total| total.item.is_spending());
         let mut account = Self {
-            tenant: tenant.clone(),
+            tenant,
             terms,
             wallet,
             spent_micros: spending
@@ -229,40 +265,38 @@ impl<'a> Account<'a> {
         })
     }
 
-    pub(super) fn save(&self, tx: &mut Tx<'_>, now: Time) -> Result<()> {
-        let Wallet { balance_micros, credited_micros, held, inbox_position, .. } = self.wallet;
-        let (tenant, active, review_at) =
-            (&self.tenant, self.is_active(), self.review_at(tx, now)?);
-        tx.execute(
-            "UPDATE wallets SET balance_micros = ?2, credited_micros = ?3, activated = ?4,
-                held = ?5, inbox_position = ?6, review_at = ?7
-             WHERE tenant = ?1",
-            params![
-                tenant,
-                balance_micros,
-                credited_micros,
-                active,
-                held,
-                inbox_position,
-                review_at
-            ],
-        )?;
-        for (total, _) in self.totals.iter().filter(|(_, changed)| *changed) {
-            tx.execute(
-                "INSERT INTO totals (tenant, month, item, source, count, amount_micros)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (tenant, month, item, source)
-                 DO UPDATE SET count = ?5, amount_micros = ?6",
-                params![
-                    tenant,
-                    self.month,
-                    total.item,
-                    total.source,
-                    total.count,
-                    total.amount_micros
-                ],
-            )?;
+    pub(super) fn save_all(tx: &mut Tx<'_>, accounts: &[Self], now: Time) -> Result<()> {
+        let mut wallets = Vec::with_capacity(accounts.len());
+        for account in accounts {
+            let (wallet, review_at) = (&account.wallet, account.review_at(tx, now)?);
+            wallets.push([
+                account.tenant.to_value(),
+                wallet.balance_micros.to_value(),
+                wallet.credited_micros.to_value(),
+                Value::Integer(account.is_active().into()),
+                wallet.held.to_value(),
+                wallet.inbox_position.to_value(),
+                review_at.map_or(Value::Null, |time| Value::Integer(time.millis())),
+            ]);
         }
-        Ok(())
+        let [balance, credited, activated, held, position] = Wallet::names();
+        let columns = ["tenant", balance, credited, activated, held, position, "review_at"];
+        tx.upsert("wallets", columns, 1, wallets)?;
+        let columns = ["tenant", "month", "item", "source", "count", "amount_micros"];
+        tx.upsert("totals", columns, 4, accounts.iter().flat_map(Self::changed_totals))
+    }
+
+    fn changed_totals(&self) -> impl Iterator<Item = [Value<'_>; 6]> {
+        self.totals.iter().filter(|(_, changed)| *changed).map(|(total, _)| {
+            [
+                self.tenant.to_value(),
+                self.month.to_value(),
+                total.item.to_value(),
+                total.source.to_value(),
+                total.count.to_value(),
+                total.amount_micros.to_value(),
+            ]
+        })
     }
 
     /// When time alone will next release or expire a held message.

@@ -4,17 +4,23 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::{Account, Entry, Item, Kind};
 use crate::ledger::db::{Tx, params};
 use crate::ledger::deliveries::{self, Deliverable};
 use crate::ledger::messages::{self, Message, State};
-use crate::ledger::{BillingSettings, LedgerError, Result, inbox, tenants};
+use crate::ledger::tenants::Keywords;
+use crate::ledger::{BillingSettings, LedgerError, Result, inbox};
 use crate::message::keyword::{self, Reserved};
 use crate::message::{Class, Time};
 
 pub struct Books<'a> {
     billing: &'a BillingSettings,
     accounts: BTreeMap<Arc<str>, Account<'a>>,
+    /// Loaded ahead, and not yet opened.
+    prepared: HashMap<Arc<str>, Account<'a>>,
+    keywords: HashMap<Arc<str>, Keywords>,
     journal: Journal,
 }
 
@@ -35,13 +41,39 @@ pub fn keep_books<T>(
 ) -> Result<T> {
     let first_seq = tx.last_id("entries")? + 1;
     let journal = Journal { now, first_seq, entries: vec![], inbox: vec![], deliverables: vec![] };
-    let mut books = Books { billing, accounts: BTreeMap::new(), journal };
+    let (accounts, prepared, keywords) = Default::default();
+    let mut books = Books { billing, accounts, prepared, keywords, journal };
     let answer = work(tx, &mut books)?;
     books.close(tx)?;
     Ok(answer)
 }
 
 impl<'a> Books<'a> {
+    /// Loads what these tenants will need, in bulk: a statement can be a round trip. Each comes
+    /// with every text that it is about to take in.
+    pub fn prepare<'t>(
+        &mut self,
+        tx: &mut Tx<'_>,
+        expected: impl IntoIterator<Item = (&'t str, Option<&'t str>)>,
+    ) -> Result<()> {
+        let mut texts = HashMap::<_, Vec<_>>::default();
+        for (tenant, text) in expected {
+            texts.entry(tenant).or_default().extend(text);
+        }
+        let is_new = |tenant: &&str| !self.accounts.contains_key(*tenant);
+        let mut tenants: Vec<_> = texts.keys().copied().filter(is_new).collect();
+        tenants.sort_unstable();
+        for account in Account::load_all(tx, self.billing, &tenants, self.journal.now)? {
+            let tenant = account.tenant.clone();
+            if account.terms.has_keywords {
+                self.keywords
+                    .insert(tenant.clone(), Keywords::load(tx, &tenant, &texts[&*tenant])?);
+            }
+            self.prepared.insert(tenant, account);
+        }
+        Ok(())
+    }
+
     pub fn account(&mut self, tx: &mut Tx<'_>, tenant: &Arc<str>) -> Result<&mut Account<'a>> {
         Ok(self.open(tx, tenant)?.0)
     }
@@ -54,9 +86,10 @@ impl<'a> Books<'a> {
         use std::collections::btree_map::Entry::{Occupied, Vacant};
         let account = match self.accounts.entry(tenant.clone()) {
             Occupied(open) => open.into_mut(),
-            Vacant(place) => {
-                place.insert(Account::load(tx, self.billing, tenant, self.journal.now)?)
-            }
+            Vacant(place) => place.insert(match self.prepared.remove(tenant) {
+                Some(prepared) => prepared,
+                None => Account::load(tx, self.billing, tenant, self.journal.now)?,
+            }),
         };
         Ok((account, &mut self.journal))
     }
@@ -68,12 +101,17 @@ impl<'a> Books<'a> {
         tenant: &Arc<str>,
         message: &mut Message,
     ) -> Result<()> {
-        let (account, journal) = self.open(tx, tenant)?;
         let text = message.text().unwrap_or_default();
+        let has_keywords = self.account(tx, tenant)?.terms.has_keywords;
+        let own = match self.keywords.get(tenant) {
+            Some(prepared) => prepared.starting(text),
+            None if has_keywords => Keywords::load(tx, tenant, &[text])?.starting(text),
+            None => None,
+        };
+        let (account, journal) = self.open(tx, tenant)?;
         let reserved = keyword::reserved(text);
-        let own = account.terms.has_keywords.then(|| tenants::match_keyword(tx, tenant, text));
         let usual = reserved.map(|(Reserved::OptOut(word) | Reserved::Help(word))| word);
-        message.keyword = own.transpose()?.flatten().or_else(|| usual.map(String::from));
+        message.keyword = own.or_else(|| usual.map(String::from));
         message.opt_out = matches!(reserved, Some(Reserved::OptOut(_)));
 
         let is_critical = message.class == Class::Critical;
@@ -132,8 +170,8 @@ impl<'a> Books<'a> {
                 let body = deliveries::webhook_body(kind, now, data)?;
                 journal.show(account, inbox::Content::Event(body));
             }
-            account.save(tx, now)?;
         }
+        Account::save_all(tx, &accounts.into_values().collect::<Vec<_>>(), now)?;
         if !journal.entries.is_empty() {
             tx.next_ids("entries", journal.entries.len())?;
             super::insert(tx, &journal.entries)?;

@@ -54,6 +54,7 @@ impl Ledger {
         let billing = self.billing().clone();
         self.write(move |tx| {
             keep_books(tx, &billing, now, |tx, books| {
+                books.prepare(tx, counts.iter().map(|(tenant, _)| (&**tenant, None)))?;
                 for (tenant, count) in &counts {
                     match books.account(tx, tenant) {
                         Err(LedgerError::NotFound(_)) => {}
@@ -76,7 +77,8 @@ fn statement(tx: &mut Tx<'_>, tenant: String, month: Month) -> Result<Statement>
     let mut closing_balance_micros = opening_balance_micros;
     let mut sums = BTreeMap::<Item, Sum>::new();
     let mut messages_by_source = BTreeMap::<_, SourceSum>::new();
-    for Total { item, source, count, amount_micros } in Total::load(tx, &tenant, month)? {
+    for (_, Total { item, source, count, amount_micros }) in Total::load_all(tx, &[&tenant], month)?
+    {
         closing_balance_micros = add_micros(closing_balance_micros, item.sign() * amount_micros)?;
         let sum = sums.entry(item).or_default();
         sum.count += count;

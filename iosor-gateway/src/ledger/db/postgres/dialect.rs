@@ -7,6 +7,7 @@ use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 
 use crate::ledger::db::Value;
 
+pub type Param<'a> = (&'a (dyn ToSql + Sync), Type);
 type Converted<T> = Result<T, Box<dyn Error + Sync + Send>>;
 
 /// Text compares byte by byte, as in SQLite, whatever the database's locale.
@@ -37,15 +38,33 @@ pub fn statement(sql: &str, params: &[Value<'_>]) -> String {
     translated
 }
 
-pub fn typed<'a>(params: &'a [Value<'_>]) -> Vec<(&'a (dyn ToSql + Sync), Type)> {
+pub fn typed<'a>(params: &'a [Value<'_>]) -> Vec<Param<'a>> {
     params.iter().map(|value| (value as &(dyn ToSql + Sync), types(value).0)).collect()
 }
 
-/// A statement with `= ?1` for a whole array, and the array's type. `None` if there are no values.
-pub fn for_each(sql: &str, values: &[Value<'_>]) -> Option<(String, Type)> {
-    let (member, array) = types(values.iter().find(|value| **value != Value::Null)?);
+pub fn array<'a>(values: &'a &[Value<'_>]) -> Param<'a> {
+    (values, types(sample(values).unwrap_or(&Value::Null)).1)
+}
+
+/// Makes `= ?1` match any member of an array. `None` if nothing can match.
+pub fn for_each(sql: &str, values: &[Value<'_>], others: &[Value<'_>]) -> Option<String> {
+    let first = sample(values)?;
     // The subquery keeps the planner from weighing each of thousands of members.
-    Some((sql.replace("= ?1", &format!("= ANY((SELECT $1)::{member}[])")), array))
+    let sql = sql.replace("= ?1", &format!("= ANY((SELECT ?1)::{}[])", types(first).0));
+    Some(statement(&sql, &[&[*first], others].concat()))
+}
+
+/// Selects rows from a parameter for each column, which is an array.
+pub fn rows_from(columns: &[&[Value<'_>]]) -> String {
+    let select = |(values, number): (&&[Value<'_>], usize)| match sample(values) {
+        Some(_) => format!("unnest(${number})"),
+        None => "NULL".into(),
+    };
+    format!("SELECT {}", columns.iter().zip(1..).map(select).collect::<Vec<_>>().join(","))
+}
+
+fn sample<'a, 'v>(values: &'a [Value<'v>]) -> Option<&'a Value<'v>> {
+    values.iter().find(|value| **value != Value::Null)
 }
 
 /// Of the value, and of an array of such.

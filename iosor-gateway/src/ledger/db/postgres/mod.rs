@@ -14,9 +14,10 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::error::SqlState;
-use tokio_postgres::types::{BorrowToSql, ToSql, Type};
+use tokio_postgres::types::Type;
 use tokio_postgres::{Client, SimpleQueryMessage};
 
+use self::dialect::Param;
 pub use self::server::Server;
 use self::session::{Fault, Session};
 use super::{Access, Database, Row, Value, Visit};
@@ -128,12 +129,11 @@ impl Postgres {
         ))
     }
 
-    fn rows<P: BorrowToSql>(
-        &mut self,
-        sql: &str,
-        params: impl IntoIterator<Item = (P, Type)>,
-        visit: Visit<'_>,
-    ) -> Result<()> {
+    fn change(&mut self, sql: &str, params: &[Param<'_>]) -> Result<u64> {
+        Ok(self.call(async |client| Ok(client.execute_typed(sql, params).await?))?)
+    }
+
+    fn rows(&mut self, sql: &str, params: Vec<Param<'_>>, visit: Visit<'_>) -> Result<()> {
         Ok(self.call(async |client| {
             let mut rows = pin!(client.query_typed_raw(sql, params).await?);
             while let Some(row) = rows.try_next().await? {
@@ -191,22 +191,45 @@ impl Database for Postgres {
     }
 
     fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<u64> {
-        let (sql, params) = (dialect::statement(sql, params), dialect::typed(params));
-        Ok(self.call(async |client| Ok(client.execute_typed(&sql, &params).await?))?)
+        self.change(&dialect::statement(sql, params), &dialect::typed(params))
     }
 
     fn query(&mut self, sql: &str, params: &[Value<'_>], visit: Visit<'_>) -> Result<()> {
         self.rows(&dialect::statement(sql, params), dialect::typed(params), visit)
     }
 
-    fn query_each(&mut self, sql: &str, values: &[Value<'_>], visit: Visit<'_>) -> Result<()> {
-        let Some((sql, array)) = dialect::for_each(sql, values) else { return Ok(()) };
-        self.rows(&sql, [(&values as &dyn ToSql, array)], visit)
+    fn query_each(
+        &mut self,
+        sql: &str,
+        values: &[Value<'_>],
+        others: &[Value<'_>],
+        visit: Visit<'_>,
+    ) -> Result<()> {
+        let Some(sql) = dialect::for_each(sql, values, others) else { return Ok(()) };
+        self.rows(&sql, [vec![dialect::array(&values)], dialect::typed(others)].concat(), visit)
     }
 
     fn execute_each(&mut self, sql: &str, values: &[Value<'_>]) -> Result<u64> {
-        let Some((sql, array)) = dialect::for_each(sql, values) else { return Ok(0) };
-        Ok(self.call(async |client| Ok(client.execute_typed(&sql, &[(&values, array)]).await?))?)
+        let Some(sql) = dialect::for_each(sql, values, &[]) else { return Ok(0) };
+        self.change(&sql, &[dialect::array(&values)])
+    }
+
+    fn upsert(
+        &mut self,
+        table: &str,
+        columns: &[&str],
+        conflict: &str,
+        values: &[Value<'_>],
+    ) -> Result<()> {
+        if values.is_empty() {
+            return Ok(());
+        }
+        let column = |index| values[index..].iter().step_by(columns.len()).copied().collect();
+        let arrays: Vec<Vec<_>> = (0..columns.len()).map(column).collect();
+        let arrays: Vec<_> = arrays.iter().map(Vec::as_slice).collect();
+        let (names, rows) = (columns.join(","), dialect::rows_from(&arrays));
+        let sql = format!("INSERT INTO {table} ({names}) {rows} ON CONFLICT {conflict}");
+        self.change(&sql, &arrays.iter().map(dialect::array).collect::<Vec<_>>()).map(drop)
     }
 
     fn insert(&mut self, table: &str, columns: &[&str], values: &[Value<'_>]) -> Result<()> {
