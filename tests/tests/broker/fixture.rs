@@ -12,7 +12,7 @@ use lapin::{Channel, Connection, ConnectionProperties};
 use tempfile::TempDir;
 use tokio::sync::{Mutex, OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 
-const VIRTUAL_HOSTS: usize = 14;
+const VIRTUAL_HOSTS: usize = 16;
 
 pub struct Server {
     pub rabbit: RabbitMq,

@@ -1,13 +1,21 @@
 //! Several nodes on one broker.
 
 use iosor_tests::{Redis, TO, eventually};
+use lapin::Channel;
 use lapin::options::{BasicGetOptions, BasicRejectOptions};
 use tempfile::TempDir;
 
 use crate::*;
 
+async fn publish(channel: &Channel, body: &[u8]) {
+    channel.confirm_select(Default::default()).await.unwrap();
+    let (options, properties) = Default::default();
+    let sent = channel.basic_publish("".into(), ACME_QUEUE.into(), options, body, properties);
+    assert!(sent.await.unwrap().await.unwrap().is_ack());
+}
+
 #[tokio::test]
-async fn what_a_dead_worker_held_is_counted_outlives_redelivery_and_is_found_by_another() {
+async fn what_a_dead_worker_held_is_counted_and_found_by_another() {
     let (server, redis) = (fixture::shared().await, Redis::start().await);
     let (url, folder) = (server.fresh_url(), TempDir::new().unwrap());
     let ledger = folder.path().join("ledger.db");
@@ -36,12 +44,6 @@ async fn what_a_dead_worker_held_is_counted_outlives_redelivery_and_is_found_by_
 
     worker.kill();
     wait_until("them to go back", async || in_broker(&gateway, 600).await).await;
-    // RabbitMQ 4 would by default drop each at its twentieth return.
-    for _ in 0..25 {
-        let get = async || channel.basic_get(ACME_QUEUE.into(), BasicGetOptions::default()).await;
-        let taken = eventually("a message", async || get().await.unwrap()).await;
-        taken.delivery.acker.reject(BasicRejectOptions { requeue: true }).await.unwrap();
-    }
     drop(stall);
     let _another = node("worker").await;
     each_is_settled_once(&gateway, 601).await;
@@ -56,13 +58,28 @@ async fn a_damaged_message_does_not_block_its_lane() {
     send_many(&gateway, TO, 0..1).await;
     gateway.settled().await;
     let channel = fixture::channel(&url).await;
-    channel.confirm_select(Default::default()).await.unwrap();
-    for body in [&b"not a record"[..], b""] {
-        let (options, properties) = Default::default();
-        let sent = channel.basic_publish("".into(), ACME_QUEUE.into(), options, body, properties);
-        assert!(sent.await.unwrap().await.unwrap().is_ack());
-    }
+    publish(&channel, b"not a record").await;
+    publish(&channel, b"").await;
     send_many(&gateway, TO, 1..3).await;
     each_is_settled_once(&gateway, 3).await;
     assert_eq!(fixture::waiting(&channel, ACME_QUEUE).await, 0);
+}
+
+#[tokio::test]
+async fn no_message_is_dropped_for_being_redelivered() {
+    let server = fixture::shared().await;
+    let url = server.fresh_url();
+    let mut gateway = setup(&url).start().await;
+    gateway.add_tenant("acme", TO).await;
+    send_many(&gateway, TO, 0..1).await;
+    gateway.settled().await;
+    gateway.stop().await;
+    let channel = fixture::channel(&url).await;
+    publish(&channel, b"the only one").await;
+    // RabbitMQ 4 would by default drop it at its twentieth return.
+    for _ in 0..25 {
+        let get = async || channel.basic_get(ACME_QUEUE.into(), BasicGetOptions::default()).await;
+        let taken = eventually("a message", async || get().await.unwrap()).await;
+        taken.delivery.acker.reject(BasicRejectOptions { requeue: true }).await.unwrap();
+    }
 }
