@@ -65,6 +65,7 @@ fn erase(tx: &mut Tx<'_>, billing: &BillingSettings, seqs: &[i64], now: Time) ->
             if message.state == State::Incomplete {
                 tx.execute("DELETE FROM parts WHERE seq = ?1", params![message.seq])?;
             }
+            super::search::forget(tx, message.seq)?;
             erased += tx.execute(
                 "UPDATE messages SET sender = NULL, recipient = NULL, body = ?2, udh = ?2,
                     media = NULL, keyword = NULL, erased = 1

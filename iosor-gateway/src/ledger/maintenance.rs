@@ -70,6 +70,7 @@ impl Ledger {
                 self.step(move |tx, billing| erasure::erase_before(tx, billing, cutoff, now)).await,
             );
         }
+        steps.push(self.summarise().await);
         steps.into_iter().try_fold(false, |more, step| Ok(step? || more))
     }
 

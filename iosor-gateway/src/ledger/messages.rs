@@ -258,5 +258,5 @@ pub(super) fn update(tx: &mut Tx<'_>, message: &Message) -> Result<()> {
          WHERE seq = ?1",
         params![seq, tenant, state, class, keyword, opt_out, debit],
     )?;
-    Ok(())
+    super::search::forget(tx, *seq)
 }

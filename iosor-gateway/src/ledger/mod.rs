@@ -17,6 +17,7 @@ pub mod numbers;
 pub mod operations;
 mod relock;
 mod schema;
+pub mod search;
 mod settings;
 mod settle;
 pub mod tenants;

@@ -22,6 +22,7 @@ pub const PIECES: &[&str] = &[
     inbox::SCHEMA,
     deliveries::SCHEMA,
     operations::SCHEMA,
+    super::search::SCHEMA,
 ];
 
 /// Writers take turns, so of the nodes that start together only the first changes anything.

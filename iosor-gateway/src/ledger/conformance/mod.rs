@@ -7,6 +7,7 @@ mod long_messages;
 mod model;
 mod numbers;
 mod records;
+mod search;
 mod settling;
 mod wallets;
 
