@@ -7,6 +7,7 @@ mod link;
 mod notes;
 mod privileges;
 mod program;
+mod ranges;
 mod report;
 mod settings;
 mod steering;

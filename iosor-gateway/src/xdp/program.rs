@@ -1,19 +1,19 @@
 //! The embedded kernel program, loaded but not attached, and its maps.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 
 use anyhow::{Context, Result};
 use aya::Ebpf;
-use aya::maps::lpm_trie::Key;
-use aya::maps::{Array, HashMap, LpmTrie, Map, MapData, MapError, PerCpuArray};
+use aya::maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray};
 use aya::programs::Xdp;
 use iosor_common::{Address, Count, Noise, Policy, Range, Reason, port_bit};
 use ipnet::IpNet;
 use nix::time::ClockId;
 use parking_lot::Mutex;
 
-use super::XdpSettings;
+use super::ranges::Ranges;
+use super::{XdpLimits, XdpSettings};
 
 const PROGRAM_NAME: &str = "iosor_guard";
 
@@ -27,7 +27,7 @@ pub struct Program {
     object: Ebpf,
     policy: Mutex<Array<MapData, Policy>>,
     learned: Mutex<HashMap<MapData, Address, u64>>,
-    ranges: LpmTrie<MapData, Address, u32>,
+    ranges: Mutex<Ranges>,
     counters: PerCpuArray<MapData, Count>,
     noise: PerCpuArray<MapData, Noise>,
     flush_log: Mutex<Box<dyn FnMut() + Send>>,
@@ -45,21 +45,14 @@ impl Program {
             nonessential.set(word, nonessential.get(&word, 0)? | bit, 0)?;
         }
 
-        let mut ranges: LpmTrie<_, _, _> = take(&mut object, "RANGES")?;
-        // IPv4 lives inside IPv6 here. This entry keeps a prefix such as ::/0 from covering it.
-        let all_ipv4 = (IpNet::new_assert(Ipv4Addr::UNSPECIFIED.into(), 0), Range::Unlisted);
-        let proxies = trusted_proxies.iter().map(|prefix| (*prefix, Range::Provider));
-        for (prefix, range) in [all_ipv4].into_iter().chain(settings.ranges()).chain(proxies) {
-            ranges
-                .insert(&range_key(prefix), range as u32, 0)
-                .with_context(|| format!("cannot store the range {prefix}"))?;
-        }
+        let ranges = Ranges::new(take(&mut object, "RANGES")?, settings, trusted_proxies)
+            .context("cannot store the ranges")?;
 
         let mut logger = aya_log::EbpfLogger::init(&mut object)?;
         Ok(Self {
             policy: Mutex::new(take(&mut object, "POLICY")?),
             learned: Mutex::new(take(&mut object, "LEARNED")?),
-            ranges,
+            ranges: Mutex::new(ranges),
             counters: take(&mut object, "COUNTERS")?,
             noise: take(&mut object, "NOISE")?,
             flush_log: Mutex::new(Box::new(move || logger.flush())),
@@ -85,10 +78,11 @@ impl Program {
     }
 
     pub fn range(&self, peer: IpAddr) -> Result<Range, MapError> {
-        match self.ranges.get(&range_key(peer.into()), 0) {
-            Err(MapError::KeyNotFound) => Ok(Range::Unlisted),
-            stored => stored.map(Range::from),
-        }
+        self.ranges.lock().of(peer)
+    }
+
+    pub fn set_ranges(&self, limits: &XdpLimits) -> Result<(), MapError> {
+        self.ranges.lock().follow(limits)
     }
 
     /// The sum over all CPUs.
@@ -122,9 +116,4 @@ fn take<M: TryFrom<Map, Error = MapError>>(object: &mut Ebpf, name: &str) -> Res
         .take_map(name)
         .with_context(|| format!("the object has no map {name}"))?
         .try_into()?)
-}
-
-fn range_key(prefix: IpNet) -> Key<Address> {
-    let mapping_bits = 128 - prefix.max_prefix_len();
-    Key::new(u32::from(mapping_bits + prefix.prefix_len()), prefix.network().into())
 }

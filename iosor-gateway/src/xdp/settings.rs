@@ -8,8 +8,9 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 const SSH_PORT: u16 = 22;
-/// Leaves room in the map for trusted proxies.
+/// Leaves room in the map for trusted proxies and the ranges in the limits.
 const MAX_LISTED_RANGES: usize = MAX_RANGES as usize - 4096;
+const MAX_LIVE_RANGES: usize = 2048;
 /// More than one machine receives, and small enough for whole nanoseconds to be within 1%.
 const MAX_RATE: u32 = 10_000_000;
 /// The burst of a budget. Short, because all of it can reach the kernel at once.
@@ -43,24 +44,27 @@ impl XdpSettings {
         if self.ranges().count() > MAX_LISTED_RANGES {
             mistakes.push(format!("xdp lists more than {MAX_LISTED_RANGES} ranges"));
         }
-        let mut seen = HashMap::new();
-        for (prefix, range) in self.ranges() {
-            if seen.insert(prefix.trunc(), range).is_some_and(|other| other != range) {
-                mistakes.push(format!("xdp lists {prefix} as two kinds of range"));
-            }
-        }
+        let twice = contradictions(self.ranges());
+        mistakes.extend(twice.map(|prefix| format!("xdp lists {prefix} as two kinds of range")));
         mistakes
     }
 
     pub fn ranges(&self) -> impl Iterator<Item = (IpNet, Range)> {
-        [
-            (&self.provider_ranges, Range::Provider),
-            (&self.bulk_ranges, Range::Bulk),
-            (&self.denied_ranges, Range::Denied),
-        ]
-        .into_iter()
-        .flat_map(|(prefixes, range)| prefixes.iter().map(move |prefix| (*prefix, range)))
+        ranked(&self.provider_ranges, Range::Provider)
+            .chain(ranked(&self.bulk_ranges, Range::Bulk))
+            .chain(ranked(&self.denied_ranges, Range::Denied))
     }
+}
+
+pub(super) fn ranked(prefixes: &[IpNet], range: Range) -> impl Iterator<Item = (IpNet, Range)> {
+    prefixes.iter().map(move |prefix| (prefix.trunc(), range))
+}
+
+fn contradictions(ranges: impl Iterator<Item = (IpNet, Range)>) -> impl Iterator<Item = IpNet> {
+    let mut seen = HashMap::new();
+    ranges.filter_map(move |(prefix, range)| {
+        seen.insert(prefix, range).filter(|other| *other != range).map(|_| prefix)
+    })
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -82,6 +86,9 @@ pub struct XdpLimits {
     pub xdp_shed_lease: Duration,
     #[serde(with = "humantime_serde")]
     pub xdp_learned_for: Duration,
+    /// Ranked as providers.
+    pub xdp_allowed_ranges: Vec<IpNet>,
+    pub xdp_denied_ranges: Vec<IpNet>,
 }
 
 impl Default for XdpLimits {
@@ -103,6 +110,8 @@ impl Default for XdpLimits {
             xdp_shed_at_refusals_per_second: 100,
             xdp_shed_lease: Duration::from_secs(5),
             xdp_learned_for: Duration::from_hours(24),
+            xdp_allowed_ranges: Vec::new(),
+            xdp_denied_ranges: Vec::new(),
         }
     }
 }
@@ -134,7 +143,19 @@ impl XdpLimits {
         if !(Duration::from_secs(2)..=Duration::from_hours(720)).contains(&self.xdp_learned_for) {
             mistakes.push("xdp_learned_for must be from 2s to 30days".to_owned());
         }
+        if self.ranges().count() > MAX_LIVE_RANGES {
+            mistakes.push(format!(
+                "xdp_allowed_ranges and xdp_denied_ranges can hold {MAX_LIVE_RANGES} ranges in all"
+            ));
+        }
+        let twice = contradictions(self.ranges());
+        mistakes.extend(twice.map(|prefix| format!("xdp_denied_ranges holds allowed {prefix}")));
         mistakes
+    }
+
+    pub fn ranges(&self) -> impl Iterator<Item = (IpNet, Range)> {
+        ranked(&self.xdp_allowed_ranges, Range::Provider)
+            .chain(ranked(&self.xdp_denied_ranges, Range::Denied))
     }
 
     /// These limits as the kernel reads them, with no lease.
@@ -183,13 +204,20 @@ mod tests {
     fn every_limit_refuses_zero_by_name() {
         assert!(XdpLimits::default().mistakes().is_empty());
         for (key, default) in json!(XdpLimits::default()).as_object().unwrap() {
-            if default.is_boolean() {
+            if default.is_boolean() || default.is_array() {
                 continue;
             }
             let zero = if default.is_string() { json!("0s") } else { json!(0) };
             let mistakes = from_value::<XdpLimits>(json!({ key: zero })).unwrap().mistakes();
             assert!(matches!(&mistakes[..], [only] if only.starts_with(key)), "{mistakes:?}");
         }
+    }
+
+    #[test]
+    fn a_range_cannot_be_both_allowed_and_denied() {
+        let both =
+            json!({"xdp_allowed_ranges": ["192.0.2.0/24"], "xdp_denied_ranges": ["192.0.2.1/24"]});
+        assert_eq!(from_value::<XdpLimits>(both).unwrap().mistakes().len(), 1);
     }
 
     #[test]

@@ -67,7 +67,8 @@ impl Steering {
     pub fn set_limits(&self, limits: &XdpLimits) -> Result<(), MapError> {
         let mut state = self.state.lock();
         state.limits = limits.clone();
-        self.publish(&state)
+        self.publish(&state)?;
+        self.program.set_ranges(limits)
     }
 
     pub fn standing(&self) -> Standing {
@@ -200,6 +201,25 @@ mod tests {
             assert_eq!(steering.state.lock().lease.holds(1), starts, "{peer}");
             assert_eq!(steering.standing().learned_peers, 1, "a bulk range is never learned");
         }
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn ranges_in_the_limits_override_the_file_until_they_are_taken_out() {
+        use Range::{Denied, Provider, Unlisted};
+        let steering = steering();
+        let ranges = || {
+            ["192.0.2.1", "198.51.100.1", "2001:db8::1"]
+                .map(|peer| steering.program.range(peer.parse().unwrap()).unwrap())
+        };
+        let limits = json!({
+            "xdp_allowed_ranges": ["198.51.100.1/32"],
+            "xdp_denied_ranges": ["192.0.2.0/24", "2001:db8::/32"],
+        });
+        steering.set_limits(&from_value(limits).unwrap()).unwrap();
+        assert_eq!(ranges(), [Denied, Provider, Provider]);
+        steering.set_limits(&XdpLimits::default()).unwrap();
+        assert_eq!(ranges(), [Provider, Unlisted, Provider]);
     }
 
     #[test]
