@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
-use tokio::sync::Notify;
+use super::memory::{Charge, Growth};
 
 /// What a connection is waiting for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,28 +34,6 @@ const BETWEEN_REQUESTS: [Phase; 4] =
 const SOCKET_BYTES: usize = 2 << 10;
 const OPEN_REQUEST_BYTES: usize = 4 << 10;
 const HTTP2_HEADER_BYTES: usize = 64 << 10;
-
-/// Calls the sweeper early when connections take memory quickly.
-#[derive(Default)]
-pub struct Growth {
-    bytes: AtomicUsize,
-    alarm: Notify,
-}
-
-impl Growth {
-    /// Small beside the limit, and large enough that a sweep costs less than filling it did.
-    const STEP_BYTES: usize = 4 << 20;
-
-    fn add(&self, bytes: usize) {
-        if self.bytes.fetch_add(bytes, Relaxed) % Self::STEP_BYTES + bytes >= Self::STEP_BYTES {
-            self.alarm.notify_one();
-        }
-    }
-
-    pub async fn stepped(&self) {
-        self.alarm.notified().await;
-    }
-}
 
 #[derive(Default)]
 pub struct Activity {
@@ -188,8 +166,13 @@ impl Activity {
         self.refused.load(Relaxed)
     }
 
+    pub async fn keep_pace(&self) {
+        self.growth.keep_pace().await;
+    }
+
     /// Accounts for the buffers of TLS or HTTP.
-    pub fn charge_protocol(&self, bytes: usize) -> Charge<'_> {
+    pub async fn charge_protocol(&self, bytes: usize) -> Charge<'_> {
+        self.keep_pace().await;
         Charge::new(&self.protocol_bytes, &self.growth, bytes)
     }
 
@@ -201,8 +184,8 @@ impl Activity {
     /// What counts towards `max_buffered_bytes`. Bodies always do, because a proxy's connection
     /// carries strangers' requests after a provider's.
     pub fn buffered_bytes(&self) -> usize {
-        // Buffers grow by doubling.
-        let arriving = 2 * self.header_bytes.load(Relaxed) + self.body_bytes.load(Relaxed);
+        // Twice, for the allocator's holes as these come and go.
+        let arriving = 2 * (self.header_bytes.load(Relaxed) + self.body_bytes.load(Relaxed));
         if self.is_authenticated() {
             return arriving;
         }
@@ -240,34 +223,5 @@ impl Activity {
         {
             task.wake_by_ref();
         }
-    }
-}
-
-/// Memory on a connection's account, until this is dropped.
-pub struct Charge<'a> {
-    account: &'a AtomicUsize,
-    growth: &'a Growth,
-    bytes: usize,
-}
-
-impl<'a> Charge<'a> {
-    fn new(account: &'a AtomicUsize, growth: &'a Growth, bytes: usize) -> Self {
-        let mut charge = Self { account, growth, bytes: 0 };
-        charge.raise_to(bytes);
-        charge
-    }
-
-    pub fn raise_to(&mut self, bytes: usize) {
-        if bytes > self.bytes {
-            self.account.fetch_add(bytes - self.bytes, Relaxed);
-            self.growth.add(bytes - self.bytes);
-            self.bytes = bytes;
-        }
-    }
-}
-
-impl Drop for Charge<'_> {
-    fn drop(&mut self) {
-        self.account.fetch_sub(self.bytes, Relaxed);
     }
 }

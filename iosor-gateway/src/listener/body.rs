@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use bytes::Bytes;
+use bytes::{Buf, BufMut, Bytes};
 use http::StatusCode;
 use http::request::Parts;
 use http_body_util::BodyExt;
@@ -16,10 +16,13 @@ use super::activity::Activity;
 use super::metrics::Reason;
 use crate::problem::Problem;
 
-/// hyper reads on into a second buffer while the head pins the first.
-const SECOND_BUFFER_BYTES: usize = 8 << 10;
+/// hyper reads on into a second buffer while the head pins the first, and there is a timer.
+const WAITING_BYTES: usize = 12 << 10;
 /// That buffer grows with the body, up to about this size.
-const GROWN_BUFFER_BYTES: usize = 128 << 10;
+const GROWN_BUFFER_BYTES: usize = 24 << 10;
+/// Unfinished bodies lie in blocks of one size. Buffers that double leave the allocator with
+/// holes of every size, which later bodies cannot use.
+const BLOCK_BYTES: usize = 4 << 10;
 
 #[derive(Clone, Copy)]
 pub enum BodyError {
@@ -82,23 +85,33 @@ async fn read_pieces(
     activity: &Activity,
     max_bytes: usize,
 ) -> Result<Bytes, BodyError> {
-    let fixed_bytes = head_bytes(head) + SECOND_BUFFER_BYTES;
+    let fixed_bytes = head_bytes(head) + WAITING_BYTES;
     let mut charge = activity.charge_body(fixed_bytes);
     // Grown as bytes come: a declared length is only a claim.
-    let mut whole = Vec::new();
+    let (mut blocks, mut length) = (Vec::new(), 0);
     loop {
-        if whole.len() + piece.len() > max_bytes {
+        length += piece.len();
+        if length > max_bytes {
             return Err(BodyError::TooLarge);
         }
-        if whole.is_empty() && body.is_end_stream() {
+        if blocks.is_empty() && body.is_end_stream() {
             return Ok(piece);
         }
-        whole.extend_from_slice(&piece);
-        drop(piece);
-        charge.raise_to(fixed_bytes + whole.capacity() + whole.len().min(GROWN_BUFFER_BYTES));
+        append(&mut blocks, piece);
+        charge.raise_to(fixed_bytes + blocks.len() * BLOCK_BYTES + length.min(GROWN_BUFFER_BYTES));
+        activity.keep_pace().await;
         match body.frame().await {
             Some(frame) => piece = data_of(frame)?,
-            None => return Ok(whole.into()),
+            None => return Ok(blocks.concat().into()),
+        }
+    }
+}
+
+fn append(blocks: &mut Vec<Vec<u8>>, mut piece: Bytes) {
+    while !piece.is_empty() {
+        match blocks.last_mut().filter(|block| block.len() < BLOCK_BYTES) {
+            Some(block) => block.put((&mut piece).take(BLOCK_BYTES - block.len())),
+            None => blocks.push(Vec::with_capacity(BLOCK_BYTES)),
         }
     }
 }

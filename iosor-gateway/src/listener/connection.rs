@@ -27,7 +27,7 @@ use super::{Handler, Peer, Server};
 
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 const HTTP2_MAX_STREAMS: u32 = 256;
-const HTTP1_READ_BYTES: usize = 64 << 10;
+const HTTP1_BUFFER_BYTES: usize = 64 << 10;
 /// How long a refused client may go on sending. Closing on unread bytes resets the connection,
 /// which can destroy the refusal before the client has read it.
 const LINGER: Duration = Duration::from_secs(5);
@@ -71,7 +71,7 @@ impl<H: Handler> Connection<H> {
     }
 
     async fn serve_tls(self: &Arc<Self>, tls: &TlsAcceptor, stream: Watched) -> io::Result<()> {
-        let _charge = self.peer.activity.charge_protocol(TLS_BYTES);
+        let _charge = self.peer.activity.charge_protocol(TLS_BYTES).await;
         let stream = tls.accept(stream).await;
         let stream = stream.inspect_err(|_| self.server.count(Reason::BadHandshake))?;
         self.serve(Box::new(stream)).await
@@ -119,7 +119,7 @@ impl<H: Handler> Connection<H> {
         stream: &mut Lookahead<impl Stream>,
     ) -> Option<hyper::Result<()>> {
         let activity = &*self.peer.activity;
-        let _charge = activity.charge_protocol(HTTP1_BYTES);
+        let _charge = activity.charge_protocol(HTTP1_BYTES).await;
         let max_header_bytes = self.server.settings.max_header_bytes;
         let mut http = http1::Builder::new()
             // A client that hangs up does not cancel its request.
@@ -127,7 +127,7 @@ impl<H: Handler> Connection<H> {
             // Answers are small, and one `send` is cheaper than a `writev`.
             .writev(false)
             .max_header_size(max_header_bytes)
-            .max_buf_size(max_header_bytes.max(HTTP1_READ_BYTES))
+            .max_buf_size(max_header_bytes.max(HTTP1_BUFFER_BYTES))
             .header_read_timeout(None)
             .serve_connection(
                 TokioIo::new(&mut *stream),
@@ -154,7 +154,7 @@ impl<H: Handler> Connection<H> {
 
     async fn serve_http2(self: &Arc<Self>, stream: impl Stream) -> io::Result<()> {
         let activity = &*self.peer.activity;
-        let _charge = activity.charge_protocol(HTTP2_BYTES);
+        let _charge = activity.charge_protocol(HTTP2_BYTES).await;
         activity.mark_multiplexed();
         activity.wait_for(Phase::Silence);
         let this = self.clone();

@@ -7,6 +7,7 @@
 mod activity;
 mod body;
 mod connection;
+mod memory;
 mod metrics;
 mod peer;
 mod server;

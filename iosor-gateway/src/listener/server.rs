@@ -11,8 +11,9 @@ use tokio::time::{Interval, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::activity::{Activity, Growth};
+use super::activity::Activity;
 use super::connection::Connection;
+use super::memory::Growth;
 use super::metrics::{REFUSALS, Reason};
 use super::table::{SWEEP_EVERY, Table};
 use super::tls::{Tls, TlsError};
@@ -29,7 +30,7 @@ pub struct Server {
     pub(super) port: &'static str,
     pub(super) settings: ListenSettings,
     pub(super) tls: Option<Arc<Tls>>,
-    growth: Arc<Growth>,
+    pub(super) growth: Arc<Growth>,
 }
 
 impl Server {
@@ -137,7 +138,7 @@ async fn tend(table: &mut Table, sweeps: &mut Interval, growth: &Growth) {
     tokio::select! {
         Some(()) = table.reap() => {}
         _ = sweeps.tick() => table.sweep(),
-        () = growth.stepped() => table.keep_memory_limit(),
+        () = growth.check_is_due() => table.check_memory(),
     }
 }
 

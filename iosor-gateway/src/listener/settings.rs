@@ -62,7 +62,7 @@ impl Default for ListenSettings {
             max_header_bytes: 64 << 10,
             max_connections: 24_000,
             max_connections_per_peer: 12_000,
-            max_buffered_bytes: 128 << 20,
+            max_buffered_bytes: 112 << 20,
             handshake_timeout: Duration::from_secs(10),
             silence_timeout: Duration::from_secs(10),
             header_timeout: Duration::from_secs(10),
@@ -97,9 +97,9 @@ impl ListenSettings {
         if !(1 << 10..=1 << 20).contains(&self.max_header_bytes) {
             mistakes.push("listen.max_header_bytes must be from 1024 to 1048576".into());
         }
-        if self.max_buffered_bytes / 4 < self.max_body_bytes.max(1 << 20) {
+        if self.max_buffered_bytes / 8 < self.max_body_bytes.max(1 << 20) {
             mistakes.push(
-                "listen.max_buffered_bytes must be at least 4 MiB and four times max_body_bytes"
+                "listen.max_buffered_bytes must be at least 8 MiB and eight times max_body_bytes"
                     .into(),
             );
         }

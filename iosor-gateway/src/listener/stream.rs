@@ -13,6 +13,11 @@ use tokio::net::TcpStream;
 
 use super::activity::Activity;
 
+/// Enough for most whole requests.
+const LOOKAHEAD_BYTES: usize = 2 << 10;
+/// hyper doubles its buffer whenever a read fills it. This stops that at 16 KiB.
+const MAX_READ_BYTES: usize = (16 << 10) - 1;
+
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for T {}
@@ -85,7 +90,7 @@ impl<S: Stream> Lookahead<S> {
     /// Waits for more bytes. False at the end of the stream.
     pub async fn read_ahead(&mut self) -> io::Result<bool> {
         poll_fn(|cx| {
-            let mut space = [MaybeUninit::uninit(); 8 << 10];
+            let mut space = [MaybeUninit::uninit(); LOOKAHEAD_BYTES];
             let mut buffer = ReadBuf::uninit(&mut space);
             ready!(Pin::new(&mut self.stream).poll_read(cx, &mut buffer))?;
             self.ahead.extend_from_slice(buffer.filled());
@@ -112,8 +117,15 @@ impl<S: Stream> AsyncRead for Lookahead<S> {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if self.ahead.is_empty() {
+        if self.ahead.is_empty() && buffer.remaining() <= MAX_READ_BYTES {
             return Pin::new(&mut self.stream).poll_read(cx, buffer);
+        }
+        if self.ahead.is_empty() {
+            let mut part = ReadBuf::new(buffer.initialize_unfilled_to(MAX_READ_BYTES));
+            ready!(Pin::new(&mut self.stream).poll_read(cx, &mut part))?;
+            let length = part.filled().len();
+            buffer.advance(length);
+            return Poll::Ready(Ok(()));
         }
         let length = self.ahead.len().min(buffer.remaining());
         buffer.put_slice(&self.ahead[..length]);

@@ -143,12 +143,16 @@ impl Table {
         for (id, reason) in overdue {
             self.close(id, reason);
         }
-        self.keep_memory_limit();
+        self.check_memory();
         CONNECTIONS.with_label_values(&[self.server.port]).set(self.entries.len() as i64);
     }
 
+    pub fn check_memory(&mut self) {
+        self.server.growth.clone().check_with(|| self.keep_memory_limit());
+    }
+
     /// Closes the heaviest waiting connections, and among equals the least deserving.
-    pub fn keep_memory_limit(&mut self) {
+    fn keep_memory_limit(&mut self) {
         let limit = self.server.settings.max_buffered_bytes;
         let mut total: usize = self.entries.values().map(|e| e.activity.buffered_bytes()).sum();
         if total > limit {

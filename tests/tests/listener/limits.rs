@@ -127,7 +127,7 @@ async fn a_new_connection_is_refused_only_when_all_are_being_served() {
 
 #[tokio::test]
 async fn unfinished_bodies_cannot_fill_the_memory_even_after_authenticating() {
-    let port = Port::open(&ListenSettings { max_buffered_bytes: 4 << 20, ..patient() });
+    let port = Port::open(&ListenSettings { max_buffered_bytes: 8 << 20, ..patient() });
     let mut light = port.connect().await;
     let request = post("/", &"x".repeat(1 << 20));
     let mut heavy = tokio::task::JoinSet::new();
