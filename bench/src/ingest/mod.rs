@@ -66,7 +66,7 @@ struct Sample {
 }
 
 pub async fn run(options: &Options) -> Result<()> {
-    let (rounds, seconds) = if options.quick { (1, 1) } else { (3, 4) };
+    let (rounds, seconds) = if options.quick { (1, 1) } else { (3, 3) };
     let mut sustained = Sustained::estimate(seconds).await?;
     let cases = CONNECTIONS.map(|connections| Contender::ALL.map(|who| (connections, who)));
     let cases = cases.as_flattened();

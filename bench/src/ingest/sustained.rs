@@ -31,10 +31,12 @@ impl Sustained {
         Ok(Self { per_second: tally.accepted as f64 / start.elapsed().as_secs_f64() })
     }
 
-    /// Lowers the rate until it is kept up. The next measurement starts from there.
+    /// Lowers the rate until it is kept up. The next measurement starts a step above that, so
+    /// that one noisy moment does not hold all the later ones down.
     pub async fn measure(&mut self, connections: usize, seconds: u64) -> Result<Sample> {
         for _ in 0..MAX_TRIES {
             if let Some(sample) = self.try_rate(connections, Duration::from_secs(seconds)).await? {
+                self.per_second /= STEP_DOWN;
                 return Ok(sample);
             }
             self.per_second *= STEP_DOWN;

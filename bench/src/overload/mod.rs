@@ -15,7 +15,8 @@ use crate::kit::table::{Table, milliseconds, percent, thousands};
 
 const CRITICAL_NUMBER: &str = "+12025550198";
 const BULK_NUMBER: &str = "+12025550199";
-const CRITICAL_PER_SECOND: f64 = 1000.0;
+/// Of the configured limit.
+const CRITICAL_SHARE: f64 = 0.1;
 const CRITICAL_CONNECTIONS: usize = 64;
 const BULK_CONNECTIONS: usize = 512;
 const OVERLOAD: f64 = 3.0;
@@ -47,17 +48,20 @@ struct Rig {
     server_core: usize,
     load_core: usize,
     duration: Duration,
+    critical_per_second: f64,
 }
 
 pub async fn run(options: &Options) -> Result<()> {
     let cores = cores()?;
     let [server_core, .., load_core] = cores[..] else { anyhow::bail!("this needs two cores") };
     let (rounds, seconds) = if options.quick { (1, 1) } else { (3, 2) };
-    let rig = Rig { server_core, load_core, duration: Duration::from_secs(seconds) };
+    let configured = if options.quick { 500 } else { CONFIGURED_PER_SECOND };
+    let critical_per_second = configured as f64 * CRITICAL_SHARE;
+    let duration = Duration::from_secs(seconds);
+    let rig = Rig { server_core, load_core, duration, critical_per_second };
     let iosor = rig.capacity(Contender::Iosor).await?;
     let nginx = rig.capacity(Contender::Nginx).await?;
     let case = |contender, limit, full| Case { contender, limit, bulk_per_second: full * OVERLOAD };
-    let configured = if options.quick { 500 } else { CONFIGURED_PER_SECOND };
     let cases = [
         case(Contender::Iosor, None, iosor),
         case(Contender::Nginx, Some((nginx * NGINX_HEADROOM) as u64), nginx),
@@ -71,7 +75,7 @@ pub async fn run(options: &Options) -> Result<()> {
         "Each server, with its Redis if any, has one core, on which iosor (embedded, gateway role) \
          takes {} messages/s and nginx {}. Bulk falls due at three times that, or three times a \
          configured limit, on {BULK_CONNECTIONS} connections; what finds none free for a second is \
-         not sent. Beside it run {CRITICAL_PER_SECOND} critical messages/s to the same URL. Latency \
+         not sent. Beside it run {critical_per_second} critical messages/s to the same URL. Latency \
          is that of accepted messages, from when they fell due. Shares cover all {rounds} \
          interleaved rounds of {seconds} s; the rest are medians.\n",
         thousands(iosor),
@@ -108,7 +112,7 @@ impl Rig {
     async fn measure(&self, case: &Case) -> Result<Sample> {
         let server = self.start(case.contender, case.limit).await?;
         let open = |connections, rate| Load::open(server.address, connections, self.duration, rate);
-        let critical = open(CRITICAL_CONNECTIONS, CRITICAL_PER_SECOND);
+        let critical = open(CRITICAL_CONNECTIONS, self.critical_per_second);
         let unloaded = Load { duration: self.duration / 2, ..critical };
         let unloaded = self.send(unloaded, CRITICAL_NUMBER).await?;
         let (bulk, critical) = tokio::try_join!(
