@@ -1,6 +1,7 @@
 //! Erases text and numbers. Keys and money stay, so a twin is still a twin and the books balance.
 
 use std::pin::pin;
+use std::sync::Arc;
 
 use futures_util::TryStreamExt;
 
@@ -9,7 +10,7 @@ use super::exports::MessageFilter;
 use super::messages::{self, State};
 use super::wallet::keep_books;
 use super::{BillingSettings, Ledger, LedgerError, Result, STEP_ROWS, deliveries};
-use crate::message::{Time, number};
+use crate::message::{RawRequest, Time, number};
 
 impl Ledger {
     /// Returns how many messages were erased.
@@ -28,9 +29,42 @@ impl Ledger {
                 erased += self.write(move |tx| erase(tx, &billing, &seqs, now)).await?;
             }
         }
+        erased += self.erase_forwards(sender.as_str().into()).await?;
         let sql = "DELETE FROM set_aside WHERE sender = ?1";
         Ok(erased + self.write(move |tx| tx.execute(sql, params![sender.as_bytes()])).await?)
     }
+
+    /// A forwarded request names no sender, so any that mentions the number counts as its.
+    async fn erase_forwards(&self, sender: Arc<str>) -> Result<u64> {
+        // Fewer digits turn up by chance in other people's requests, which would be lost.
+        if sender.bytes().filter(u8::is_ascii_digit).count() < RawRequest::TELLING_DIGITS {
+            return Ok(0);
+        }
+        let last = self.read(|tx| tx.last_id("deliveries")).await?;
+        let (mut erased, mut read_to) = (0, 0);
+        while read_to < last {
+            let sender = sender.clone();
+            let (seqs, end) = self.read(move |tx| forwards_from(tx, &sender, read_to)).await?;
+            read_to = end.unwrap_or(last);
+            if !seqs.is_empty() {
+                let sql = "UPDATE deliveries SET request = NULL WHERE seq = ?1";
+                erased += self.write(move |tx| tx.execute_each(sql, &seqs)).await?;
+            }
+        }
+        Ok(erased)
+    }
+}
+
+/// Looks at some deliveries after `after`. Returns those that match, and the last that it saw.
+fn forwards_from(tx: &mut Tx<'_>, sender: &str, after: i64) -> Result<(Vec<i64>, Option<i64>)> {
+    let (mut matching, mut last) = (Vec::new(), None);
+    let sql = "SELECT seq, request FROM deliveries WHERE seq > ?1 ORDER BY seq LIMIT ?2";
+    tx.for_each(sql, params![after, STEP_ROWS], |(seq, stored): (i64, Option<Vec<u8>>)| {
+        let request = stored.and_then(|bytes| postcard::from_bytes::<RawRequest>(&bytes).ok());
+        matching.extend(request.filter(|request| request.mentions(sender)).map(|_| seq));
+        last = Some(seq);
+    })?;
+    Ok((matching, last))
 }
 
 /// One step of retention. Returns whether there may be more.

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::Result;
 use super::db::{ToValue, Tx, params};
-use crate::message::{FINGERPRINT_WINDOW, Key, Payload, Time, Work};
+use crate::message::{FINGERPRINT_WINDOW, Key, Time, Work};
 
 /// `received_at` is left out where the message's row has it, since short rows make sweeps cheap.
 pub(super) const SCHEMA: &str = "
@@ -62,7 +62,7 @@ impl Locks {
 
     pub fn take(&mut self, work: &Work, seq: Option<i64>) {
         let own_slot = slots(work).map(|[_, own, _]| own);
-        let is_whole = matches!(&work.payload, Payload::Message { sms, .. } if sms.part.is_none());
+        let is_whole = work.is_whole_message();
         for key in [work.key].into_iter().chain(own_slot) {
             self.holders.insert(key, (seq, work.received_at));
             self.taken.push((key, seq, (!is_whole).then_some(work.received_at)));

@@ -2,7 +2,7 @@
 
 use super::db::{ToValue, Tx, params};
 use super::{Ledger, Result};
-use crate::message::{Key, Payload, Time, Work};
+use crate::message::{Key, Time, Work};
 
 /// The keys that `messages` does not list by time: those of parts, with their message's `seq`, and
 /// those of forwarded requests.
@@ -95,9 +95,7 @@ fn page(rows: Vec<Row>, next: Option<Place>) -> LockPage {
 
 /// Takes work that is new to the ledger, each with its message's `seq`.
 pub(super) fn note(tx: &mut Tx<'_>, taken: &[(&Work, Option<i64>)]) -> Result<()> {
-    let is_whole =
-        |work: &Work| matches!(&work.payload, Payload::Message { sms, .. } if sms.part.is_none());
-    let rows = taken.iter().filter(|(work, _)| !is_whole(work));
+    let rows = taken.iter().filter(|(work, _)| !work.is_whole_message());
     let rows =
         rows.map(|(work, seq)| [work.received_at.to_value(), work.key.to_value(), seq.to_value()]);
     tx.insert("side_keys", ["received_at", "key", "seq"], rows)

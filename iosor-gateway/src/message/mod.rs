@@ -139,3 +139,23 @@ pub struct RawRequest {
     pub headers: Vec<(String, Vec<u8>)>,
     pub body: Bytes,
 }
+
+impl RawRequest {
+    /// A number's last digits are the same in national and international spellings.
+    pub const TELLING_DIGITS: usize = 9;
+
+    pub fn mentions(&self, number: &str) -> bool {
+        let digits = number.trim_start_matches('+').as_bytes();
+        let ending = &digits[digits.len().saturating_sub(Self::TELLING_DIGITS)..];
+        let headers = self.headers.iter().map(|(_, value)| value.as_slice());
+        let mut places = [self.query.as_bytes(), &self.body].into_iter().chain(headers);
+        !ending.is_empty() && places.any(|place| place.windows(ending.len()).any(|w| w == ending))
+    }
+}
+
+impl Work {
+    /// Neither a part nor a forwarded request.
+    pub fn is_whole_message(&self) -> bool {
+        matches!(&self.payload, Payload::Message { sms, .. } if sms.part.is_none())
+    }
+}

@@ -54,16 +54,10 @@ pub enum Detail {
 impl Record {
     /// A request's sender is not known, so any that mentions the number counts as its.
     pub fn is_from(&self, sender: &str) -> bool {
-        let request = match &self.detail {
-            Detail::Twin { sms, .. } => return sms.from == sender,
-            Detail::Request { request, .. } => request,
-        };
-        // The last digits are the same in national and international spellings.
-        let digits = sender.trim_start_matches('+').as_bytes();
-        let ending = &digits[digits.len().saturating_sub(9)..];
-        let headers = request.headers.iter().map(|(_, value)| value.as_slice());
-        let mut places = [request.query.as_bytes(), &request.body].into_iter().chain(headers);
-        !ending.is_empty() && places.any(|place| place.windows(ending.len()).any(|w| w == ending))
+        match &self.detail {
+            Detail::Twin { sms, .. } => sms.from == sender,
+            Detail::Request { request, .. } => request.mentions(sender),
+        }
     }
 }
 

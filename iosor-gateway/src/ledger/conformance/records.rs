@@ -1,7 +1,9 @@
 use super::*;
 use crate::message::Part;
+use crate::message::RawRequest;
 
 on_both_databases!(
+    erasing_a_sender_reaches_its_undelivered_forwards_and_no_others,
     exports_take_filters,
     an_export_longer_than_a_page_has_each_row_once_and_ends,
     erasing_a_sender_leaves_keys_money_and_other_senders,
@@ -130,4 +132,19 @@ async fn an_export_longer_than_a_page_has_each_row_once_and_ends(engine: &Engine
         world.send([sms(format!("meanwhile {}", seqs.len()), "")]).await;
     }
     assert_eq!(seqs, Vec::from_iter(1..=50));
+}
+
+async fn erasing_a_sender_reaches_its_undelivered_forwards_and_no_others(engine: &Engine) {
+    let world = World::open(engine).await;
+    let forward = |id| {
+        let query = format!("to=54321&from=%2B1202555{:04}", id % 500);
+        let payload = Payload::ForwardMessage(RawRequest { query, ..RawRequest::default() });
+        Work { payload, ..world.work(sms(id, "")) }
+    };
+    world.settle((0..1200).map(forward)).await;
+    for (sender, erased) in [("54321", 0), (SENDER, 3), (SENDER, 0)] {
+        assert_eq!(world.ledger.erase_sender(sender.into(), world.now).await.unwrap(), erased);
+    }
+    let sql = "SELECT seq FROM deliveries WHERE request IS NULL ORDER BY seq";
+    assert_eq!(world.ledger.read(|tx| tx.all::<i64>(sql, &[])).await.unwrap(), [144, 644, 1144]);
 }
