@@ -25,7 +25,7 @@ pub async fn run(sizes: &Sizes) -> Result<()> {
         let url = Some(Secret::new(server.database().await));
         Books::at(&LedgerSettings { url, ..LedgerSettings::default() }, tenants, tenants).await
     };
-    let tenants = sizes.tenants / 10;
+    let tenants = sizes.tenants.min(1000);
     let contenders = [
         ("A transaction per message, one bare statement".into(), Contender::BarePeer),
         ("A transaction per message, iosor's ledger".into(), Contender::OneAtATime),

@@ -1,5 +1,5 @@
 use iosor_tests::loopback_address;
-use iosor_tests::postgres::Postgres;
+use iosor_tests::postgres::{Postgres, query};
 
 use super::*;
 
@@ -17,7 +17,9 @@ async fn a_server_without_fsync_is_refused_with_the_reason() {
 async fn a_bad_url_gets_a_reason_that_shows_no_password() {
     let server = Postgres::shared().await;
     let (address, good) = (server.address, server.url("postgres"));
+    query(&good, "CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0").await;
     for (url, reason) in [
+        (server.url("latin"), "UTF8"),
         (format!("postgres://iosor:hunter2@{address}/postgres"), "password authentication failed"),
         (format!("postgres://iosor:hunter2@{}/postgres", loopback_address()), "refused"),
         (format!("postgres://iosor:x?hunter2=@{address}/postgres?no=such"), "percent-encoded"),

@@ -3,7 +3,7 @@
 use super::{FromValue, Tx, Value};
 use crate::ledger::Result;
 
-const CHUNK_BYTES: usize = 4 << 20;
+const CHUNK_BYTES: usize = if cfg!(test) { 2 << 10 } else { 4 << 20 };
 
 pub struct Table {
     pub name: String,

@@ -101,20 +101,24 @@ impl Postgres {
              SELECT set_config('synchronous_commit', 'on', true)
                 WHERE current_setting('synchronous_commit') = 'off';
              SELECT pg_advisory_xact_lock({LOCK_CLASS}, hashtext(current_schema()));
-             SELECT current_setting('fsync')"
+             SELECT current_setting('fsync'), current_setting('server_encoding')"
         );
         let answers = self.call(async |client| Ok(client.simple_query(&sql).await?))?;
-        let fsync = answers.iter().rev().find_map(|answer| match answer {
-            SimpleQueryMessage::Row(row) => row.get(0),
+        let settings = answers.iter().rev().find_map(|answer| match answer {
+            SimpleQueryMessage::Row(row) => row.get(0).zip(row.get(1)),
             _ => None,
         });
-        if fsync == Some("on") {
-            return Ok(());
-        }
-        Err(Fault::Ledger(LedgerError::unavailable(
-            "PostgreSQL runs with fsync = off, so a power cut would lose settled messages and \
-             could corrupt the ledger: set fsync = on",
-        )))
+        let reason = match settings {
+            Some(("on", "UTF8" | "SQL_ASCII")) => return Ok(()),
+            Some(("on", _)) => {
+                "the PostgreSQL database cannot hold all text: create it with ENCODING 'UTF8'"
+            }
+            _ => {
+                "PostgreSQL runs with fsync = off, so a power cut would lose settled messages and \
+                 could corrupt the ledger: set fsync = on"
+            }
+        };
+        Err(LedgerError::unavailable(reason).into())
     }
 
     /// The server ends a session that idles in its transaction, but not one whose client stopped
