@@ -37,8 +37,9 @@ const EMBEDDED_FILE: &str = "queue.db";
 /// worker's is reclaimed. A worker that is merely slow then loses to the ledger's second lock.
 pub const LEASE: Duration = Duration::from_secs(5);
 
-/// The most entries in one commit. Lua can pass 8,000 arguments to a Redis command.
-pub const MAX_BATCH: usize = 4096;
+/// The most entries in one commit. Lua can pass 8,000 arguments to a Redis command, and one takes
+/// two for each lane.
+pub const MAX_BATCH: usize = 3900;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {

@@ -57,6 +57,10 @@ impl Link {
         }
     }
 
+    pub async fn open(&self) -> Result<(), QueueError> {
+        self.connected().await.map(drop)
+    }
+
     /// Closes the connection unless it leads to `host`.
     pub async fn keep_only(&self, host: &str) {
         self.current.lock().await.take_if(|current| current.host != host);

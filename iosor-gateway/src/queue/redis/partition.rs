@@ -209,6 +209,8 @@ impl Partition {
         let is_replicated = connected > 0 || identity.has_had_replica.load(Relaxed);
         identity.has_had_replica.store(is_replicated, Relaxed);
         self.others.query::<()>(&self.tidy_call(is_replicated)).await?;
+        // Connecting takes several round trips, which a commit's deadline may not allow.
+        self.commits.open().await?;
         if self.health() != Health::Up {
             self.probe().await?;
         }
