@@ -1,14 +1,15 @@
-//! `cargo xtask bench` and `cargo xtask demo`.
+//! The commands that the `iosor-bench` program carries out.
 
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
 
 use crate::host::{self, Package};
-use crate::test::{IPROUTE, REDIS};
+use crate::test::{IPROUTE, SERVERS};
 
 const PACKAGES: &[Package] = &[
-    REDIS,
     IPROUTE,
     Package { name: "wrk", provides: "wrk" },
     Package { name: "nftables", provides: "nft" },
@@ -22,19 +23,34 @@ const PACKAGES: &[Package] = &[
 ];
 
 pub fn run(arguments: &[String]) -> Result<()> {
+    host::install(SERVERS)?;
     host::install(PACKAGES)?;
-    host::run(program()?.args(arguments))
+    host::run(privileged()?.args(arguments))
 }
 
 pub fn demo() -> Result<()> {
     host::install(&[IPROUTE])?;
-    host::run(program()?.arg("demo"))
+    host::run(privileged()?.arg("demo"))
+}
+
+pub fn chaos(arguments: &[String]) -> Result<()> {
+    host::install(SERVERS)?;
+    host::run(Command::new(program()?).arg("chaos").args(arguments))
+}
+
+pub fn cluster() -> Result<()> {
+    host::install(SERVERS)?;
+    Err(Command::new(program()?).arg("cluster").exec().into())
 }
 
 /// As root if possible: the kernel's suite and the demo make network namespaces.
-fn program() -> Result<Command> {
+fn privileged() -> Result<Command> {
+    let path = program()?;
+    Ok(if host::can_be_root() { host::as_root(path) } else { Command::new(path) })
+}
+
+fn program() -> Result<PathBuf> {
     let packages = ["--package", "iosor-gateway", "--package", "iosor-bench"];
     host::run(host::cargo().args(["build", "--release", "--locked", "--bins"]).args(packages))?;
-    let path = host::target_dir().join("release/iosor-bench");
-    Ok(if host::can_be_root() { host::as_root(path) } else { Command::new(path) })
+    Ok(host::target_dir().join("release/iosor-bench"))
 }

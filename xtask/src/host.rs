@@ -85,6 +85,6 @@ pub fn install(packages: &[Package]) -> Result<()> {
     run(as_root("apt-get").args(["update", "-qq"]))?;
     run(as_root("env")
         .args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-qq", "-y"])
-        .arg("--no-install-recommends")
+        .args(["--no-install-recommends", "-o", "DPkg::Lock::Timeout=300"])
         .args(names))
 }

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::ebpf;
 use crate::host::{self, Package};
+use crate::{ebpf, fuzz};
 
 pub fn run() -> Result<()> {
     host::install(&[Package { name: "lua-check", provides: "luacheck" }])?;
@@ -14,5 +14,6 @@ pub fn run() -> Result<()> {
     host::run(host::cargo().args(clippy))?;
     let lua = ["--quiet", "bench", "iosor-gateway/src"];
     host::run(Command::new("luacheck").current_dir(host::workspace()).args(lua))?;
+    fuzz::lint()?;
     ebpf::lint()
 }

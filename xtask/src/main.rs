@@ -2,6 +2,7 @@
 
 mod bench;
 mod ebpf;
+mod fuzz;
 mod host;
 mod lint;
 mod run;
@@ -26,6 +27,18 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Runs the seeded fault suite. Takes --seed N and --long.
+    Chaos {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Fuzzes our own parsers.
+    Fuzz {
+        /// By default, each in turn.
+        target: Option<String>,
+        #[arg(long, default_value_t = 180)]
+        seconds: u64,
+    },
     /// Runs the formatters' checks and the linters.
     Lint,
     /// Rebuilds the committed XDP object.
@@ -42,6 +55,8 @@ fn main() -> anyhow::Result<()> {
         Task::Test { filter } => test::run(filter.as_deref()),
         Task::Demo => bench::demo(),
         Task::Bench { arguments } => bench::run(&arguments),
+        Task::Chaos { arguments } => bench::chaos(&arguments),
+        Task::Fuzz { target, seconds } => fuzz::run(target.as_deref(), seconds),
         Task::Lint => lint::run(),
         Task::BuildEbpf { check } => ebpf::build(check),
     }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::host;
+use crate::{bench, host};
 
 const XDP_CAPABILITIES: &str = "+bpf,+net_admin,+perfmon";
 
@@ -18,9 +18,15 @@ pub struct Options {
     /// The settings file.
     #[arg(long, default_value = "iosor.toml", value_name = "FILE")]
     config: PathBuf,
+    /// Start Redis, PostgreSQL, RabbitMQ, two gateways and two workers on loopback, to try them.
+    #[arg(long, conflicts_with_all = ["iface", "config"])]
+    cluster: bool,
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    if options.cluster {
+        return bench::cluster();
+    }
     host::run(host::cargo().args(["build", "--release", "--locked"]))?;
     let iosor = host::target_dir().join("release/iosor");
     if !options.config.exists() {

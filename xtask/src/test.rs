@@ -6,12 +6,17 @@ use anyhow::{Result, ensure};
 
 use crate::host::{self, Package};
 
-pub const REDIS: Package = Package { name: "redis-server", provides: "redis-server" };
+pub const SERVERS: &[Package] = &[
+    Package { name: "redis-server", provides: "redis-server" },
+    Package { name: "postgresql", provides: "pg_ctlcluster" },
+    Package { name: "rabbitmq-server", provides: "/usr/lib/rabbitmq/bin/rabbitmq-server" },
+];
 pub const IPROUTE: Package = Package { name: "iproute2", provides: "ip" };
 
 const PACKAGES: &[Package] = &[
-    REDIS,
     IPROUTE,
+    Package { name: "chromium", provides: "chromium" },
+    Package { name: "chromium-driver", provides: "chromedriver" },
     Package { name: "curl", provides: "curl" },
     Package { name: "faketime", provides: "faketime" },
     Package { name: "kannel", provides: "bearerbox" },
@@ -22,6 +27,7 @@ const PACKAGES: &[Package] = &[
 const THREADS: &str = "--test-threads=8";
 
 pub fn run(filter: Option<&str>) -> Result<()> {
+    host::install(SERVERS)?;
     host::install(PACKAGES)?;
     host::run(host::cargo().args(["build", "--workspace", "--bins", "--locked"]))?;
     let tests = |cargo: &mut Command, arguments: &[&str]| {
