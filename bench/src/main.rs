@@ -1,6 +1,8 @@
-//! The benchmarks and the demo. `cargo xtask bench` and `cargo xtask demo` run this.
+//! The benchmarks, the demo, the fault suite and a cluster to try. `cargo xtask` runs them.
 
 mod broker;
+mod chaos;
+mod cluster;
 mod connections;
 mod delivery;
 mod demo;
@@ -8,15 +10,35 @@ mod ingest;
 mod kit;
 mod overload;
 mod providers;
+mod redis;
 mod settle;
 mod xdp;
 
-use clap::{Parser, ValueEnum};
+use anyhow::Context;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use tokio::signal::unix::{SignalKind, signal};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    benchmarks: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Breaks a cluster under load, and checks that nothing was lost or doubled.
+    Chaos(chaos::Options),
+    /// Starts a cluster on loopback, until Ctrl-C.
+    Cluster,
+}
+
+#[derive(Args)]
 pub struct Options {
     /// What to run. By default, every benchmark.
     suites: Vec<Suite>,
@@ -31,6 +53,7 @@ enum Suite {
     Providers,
     Settle,
     Broker,
+    Redis,
     Delivery,
     Overload,
     Connections,
@@ -40,7 +63,34 @@ enum Suite {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let options = Options::parse();
+    kit::process::end_children_on_abort();
+    let Arguments { command, benchmarks } = Arguments::parse();
+    match command {
+        None => run_suites(benchmarks).await,
+        Some(Command::Cluster) => until_interrupted(cluster::run()).await.map(drop),
+        Some(Command::Chaos(options)) => {
+            until_interrupted(chaos::run(&options)).await?.context("interrupted")
+        }
+    }
+}
+
+/// Drops `work` on a signal, which stops its servers and deletes their folders.
+async fn until_interrupted(
+    work: impl Future<Output = anyhow::Result<()>>,
+) -> anyhow::Result<Option<()>> {
+    let [interrupt, terminate, hangup] =
+        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+    let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
+    tokio::select! {
+        biased;
+        _ = interrupt.recv() => Ok(None),
+        _ = terminate.recv() => Ok(None),
+        _ = hangup.recv() => Ok(None),
+        ended = work => ended.map(Some),
+    }
+}
+
+async fn run_suites(options: Options) -> anyhow::Result<()> {
     let by_default = |suite: &Suite| options.suites.is_empty() && *suite != Suite::Demo;
     for suite in Suite::value_variants() {
         if !options.suites.contains(suite) && !by_default(suite) {
@@ -51,6 +101,7 @@ async fn main() -> anyhow::Result<()> {
             Suite::Providers => providers::run(&options).await?,
             Suite::Settle => settle::run(&options).await?,
             Suite::Broker => broker::run(&options).await?,
+            Suite::Redis => redis::run(&options).await?,
             Suite::Delivery => delivery::run(&options).await?,
             Suite::Overload => overload::run(&options).await?,
             Suite::Connections => connections::run(&options).await?,

@@ -1,6 +1,8 @@
 //! A loopback TCP proxy that fails in chosen ways.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -12,6 +14,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::loopback_address;
 
+const BUFFER_BYTES: usize = 64 << 10;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     None,
@@ -19,6 +23,8 @@ pub enum Fault {
     Cut,
     /// Requests reach the server, and the connection closes in place of the reply.
     LoseReplies,
+    /// The same, once a request has these bytes in it, such as `COMMIT`.
+    LoseRepliesTo(&'static str),
     /// Each reply comes this much later.
     DelayReplies(Duration),
 }
@@ -26,6 +32,7 @@ pub enum Fault {
 pub struct Proxy {
     pub address: SocketAddr,
     fault: watch::Sender<Fault>,
+    lost_replies: Arc<AtomicU64>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -34,18 +41,24 @@ impl Proxy {
         let address = loopback_address();
         let listener = TcpListener::bind(address).await.expect("our own address");
         let (fault, faults) = watch::channel(Fault::None);
+        let lost_replies = Arc::default();
+        let lost = Arc::clone(&lost_replies);
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
                 while connections.try_join_next().is_some() {}
-                connections.spawn(carry(client, server, faults.clone()));
+                connections.spawn(carry(client, server, faults.clone(), Arc::clone(&lost)));
             }
         });
-        Self { address, fault, _task: AbortOnDropHandle::new(task) }
+        Self { address, fault, lost_replies, _task: AbortOnDropHandle::new(task) }
     }
 
     pub fn set(&self, fault: Fault) {
         self.fault.send_replace(fault);
+    }
+
+    pub fn lost_replies(&self) -> u64 {
+        self.lost_replies.load(Relaxed)
     }
 }
 
@@ -53,36 +66,66 @@ async fn carry(
     mut client: TcpStream,
     server: SocketAddr,
     faults: watch::Receiver<Fault>,
+    lost_replies: Arc<AtomicU64>,
 ) -> std::io::Result<()> {
     let mut server = TcpStream::connect(server).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
-    let ((mut from_client, to_client), (from_server, mut to_server)) =
-        (client.split(), server.split());
+    let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
     let mut cut = faults.clone();
+    let connection = Connection { faults, lost_replies, loses_next_reply: false.into() };
     tokio::select! {
         biased;
         _ = cut.wait_for(|fault| *fault == Fault::Cut) => Ok(()),
-        ended = tokio::io::copy(&mut from_client, &mut to_server) => ended.map(drop),
-        ended = carry_replies(from_server, to_client, faults) => ended,
+        ended = connection.carry_requests(from_client, to_server) => ended,
+        ended = connection.carry_replies(from_server, to_client) => ended,
     }
 }
 
-async fn carry_replies(
-    mut from: ReadHalf<'_>,
-    mut to: WriteHalf<'_>,
+struct Connection {
     faults: watch::Receiver<Fault>,
-) -> std::io::Result<()> {
-    let mut buffer = vec![0; 64 << 10];
-    loop {
-        let length = from.read(&mut buffer).await?;
-        let fault = *faults.borrow();
-        match fault {
-            _ if length == 0 => return Ok(()),
-            Fault::Cut | Fault::LoseReplies => return Ok(()),
-            Fault::DelayReplies(delay) => tokio::time::sleep(delay).await,
-            Fault::None => {}
+    lost_replies: Arc<AtomicU64>,
+    loses_next_reply: AtomicBool,
+}
+
+impl Connection {
+    async fn carry_requests(
+        &self,
+        mut from: ReadHalf<'_>,
+        mut to: WriteHalf<'_>,
+    ) -> std::io::Result<()> {
+        let mut buffer = vec![0; BUFFER_BYTES];
+        while let length @ 1.. = from.read(&mut buffer).await? {
+            let (request, fault) = (&buffer[..length], *self.faults.borrow());
+            if let Fault::LoseRepliesTo(mark) = fault
+                && request.windows(mark.len()).any(|bytes| bytes == mark.as_bytes())
+            {
+                self.loses_next_reply.store(true, Relaxed);
+            }
+            to.write_all(request).await?;
         }
-        to.write_all(&buffer[..length]).await?;
+        Ok(())
+    }
+
+    async fn carry_replies(
+        &self,
+        mut from: ReadHalf<'_>,
+        mut to: WriteHalf<'_>,
+    ) -> std::io::Result<()> {
+        let mut buffer = vec![0; BUFFER_BYTES];
+        while let length @ 1.. = from.read(&mut buffer).await? {
+            let fault = *self.faults.borrow();
+            if matches!(fault, Fault::Cut | Fault::LoseReplies)
+                || self.loses_next_reply.load(Relaxed)
+            {
+                self.lost_replies.fetch_add(1, Relaxed);
+                break;
+            }
+            if let Fault::DelayReplies(delay) = fault {
+                tokio::time::sleep(delay).await;
+            }
+            to.write_all(&buffer[..length]).await?;
+        }
+        Ok(())
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::sys::signal::{Signal, kill};
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 
@@ -36,6 +37,19 @@ pub fn pin_this_thread(cores: &[usize]) -> Result<()> {
         set.set(*core)?;
     }
     Ok(sched_setaffinity(Pid::from_raw(0), &set)?)
+}
+
+/// A release build aborts on a panic, so no destructor would stop the servers that it started.
+pub fn end_children_on_abort() {
+    if cfg!(panic = "abort") {
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            report(panic);
+            for child in trees(&[std::process::id()]).unwrap_or_default().into_iter().skip(1) {
+                let _ = kill(child, Signal::SIGKILL);
+            }
+        }));
+    }
 }
 
 fn sum_status(roots: &[u32], field: &str) -> Result<u64> {

@@ -51,13 +51,32 @@ impl Sentinel {
              sentinel failover-timeout {PRIMARY_NAME} 3000\n"
         );
         let group = Self { sentinel: Redis::launch(&settings, &["--sentinel"]).await, servers };
+        group.wait_until_whole().await;
+        group
+    }
+
+    /// Until every other server follows the primary, and Sentinel could promote it.
+    pub async fn wait_until_whole(&self) {
         wait_until("Sentinel to know the replicas", async || {
             let query = ["SENTINEL", "REPLICAS", PRIMARY_NAME];
-            let known: Vec<HashMap<String, String>> = group.sentinel.query(&query).await;
-            known.iter().filter(|replica| replica["master-link-status"] == "ok").count() == replicas
+            let known: Vec<HashMap<String, String>> = self.sentinel.query(&query).await;
+            let fit =
+                known.iter().filter(|r| r["master-link-status"] == "ok" && r["flags"] == "slave");
+            let (primary, replicas) = (&self.servers[self.primary().await], self.servers.len() - 1);
+            fit.count() == replicas
+                && primary.info("connected_slaves").await == Some(replicas.to_string())
         })
         .await;
-        group
+    }
+
+    /// From now on the servers and Sentinel ask for this password, which [`Redis::query`] lacks.
+    pub async fn require_password(&self, password: &str) {
+        self.sentinel.query::<()>(&["SENTINEL", "SET", PRIMARY_NAME, "auth-pass", password]).await;
+        for server in &self.servers {
+            let command = ["CONFIG", "SET", "masterauth", password, "requirepass", password];
+            server.query::<()>(&command).await;
+        }
+        self.sentinel.query::<()>(&["ACL", "SETUSER", "default", &format!(">{password}")]).await;
     }
 
     pub fn url(&self) -> String {
