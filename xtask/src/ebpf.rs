@@ -76,21 +76,12 @@ fn library_source() -> Result<PathBuf> {
         Some(root.join("lib/rustlib/src/rust/library")).filter(|library| library.exists())
     };
     let sysroot = PathBuf::from(host::output(Command::new("rustc").arg("--print=sysroot"))?);
-    let from_conda = folder().join(format!("rust-src-{RUST_VERSION}"));
-    if let Some(found) = library(&sysroot).or_else(|| library(&from_conda)) {
+    let add = || host::run(Command::new("rustup").args(["component", "add", "rust-src"]));
+    if let Some(found) = library(&sysroot).or_else(|| add().ok().and_then(|()| library(&sysroot))) {
         return Ok(found);
     }
-    if host::run(Command::new("rustup").args(["component", "add", "rust-src"])).is_err() {
-        eprintln!("rustup has no rust-src; taking it from conda-forge");
-        host::run(
-            Command::new("micromamba")
-                .args(["create", "--yes", "--quiet", "--no-deps", "--channel", "conda-forge"])
-                .arg(format!("rust-src={RUST_VERSION}"))
-                .arg("--prefix")
-                .arg(&from_conda),
-        )?;
-    }
-    library(&sysroot).or_else(|| library(&from_conda)).context("install Rust's rust-src component")
+    eprintln!("rustup has no rust-src; taking it from conda-forge");
+    library(&host::conda_forge("rust-src", RUST_VERSION, &["--no-deps"])?).context("no rust-src")
 }
 
 /// An installed bpf-linker of the right version, else one built under `target`.

@@ -88,3 +88,15 @@ pub fn install(packages: &[Package]) -> Result<()> {
         .args(["--no-install-recommends", "-o", "DPkg::Lock::Timeout=300"])
         .args(names))
 }
+
+/// Installs a conda-forge package under the target folder, once, and returns its root.
+pub fn conda_forge(name: &str, version: &str, options: &[&str]) -> Result<PathBuf> {
+    let root = target_dir().join(format!("conda/{name}-{version}"));
+    if !root.join("conda-meta/history").exists() {
+        let mut create = Command::new("micromamba");
+        create.args(["create", "--yes", "--quiet", "--channel", "conda-forge"]).args(options);
+        run(create.arg(format!("{name}={version}")).arg("--prefix").arg(&root))
+            .with_context(|| format!("install {name} {version}, or micromamba to fetch it"))?;
+    }
+    Ok(root)
+}

@@ -1,19 +1,14 @@
 //! `cargo xtask lint`.
 
-use std::process::Command;
-
 use anyhow::Result;
 
-use crate::host::{self, Package};
-use crate::{ebpf, fuzz};
+use crate::{ebpf, fuzz, host, lua};
 
 pub fn run() -> Result<()> {
-    host::install(&[Package { name: "lua-check", provides: "luacheck" }])?;
     host::run(host::cargo().args(["fmt", "--all", "--check"]))?;
     let clippy = ["clippy", "--workspace", "--all-targets", "--locked", "--", "-D", "warnings"];
     host::run(host::cargo().args(clippy))?;
-    let lua = ["--quiet", "bench", "iosor-gateway/src"];
-    host::run(Command::new("luacheck").current_dir(host::workspace()).args(lua))?;
+    lua::lint()?;
     fuzz::lint()?;
     ebpf::lint()
 }

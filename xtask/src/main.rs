@@ -5,6 +5,7 @@ mod ebpf;
 mod fuzz;
 mod host;
 mod lint;
+mod lua;
 mod run;
 mod test;
 
