@@ -1,7 +1,9 @@
 //! How fast messages are durably taken in, beside the usual ways to build this.
 
+mod latency;
 mod memory;
 mod sustained;
+mod targets;
 
 use std::time::Duration;
 
@@ -16,8 +18,6 @@ use crate::kit::servers::Server;
 use crate::kit::table::{Table, milliseconds};
 use crate::kit::wrk::Wrk;
 
-const CONNECTIONS: [usize; 2] = [128, 512];
-
 #[derive(Clone, Copy, PartialEq)]
 enum Contender {
     Floor,
@@ -25,6 +25,8 @@ enum Contender {
     Recipe,
     Gateway(QueueKind),
     WithWorker,
+    /// The embedded gateway, sent nothing but twins.
+    Storm,
 }
 
 impl Contender {
@@ -44,6 +46,7 @@ impl Contender {
             Self::Recipe => "Rust, `SET NX` then `XADD`",
             Self::Gateway(QueueKind::Redis) => "iosor on Redis, gateway role",
             Self::Gateway(QueueKind::Embedded) => "iosor embedded, gateway role",
+            Self::Storm => "iosor embedded, a storm of twins",
             Self::WithWorker => "iosor embedded with its worker, sustained",
         }
     }
@@ -54,6 +57,7 @@ impl Contender {
             Self::Nginx => Server::nginx(None).await,
             Self::Recipe => Server::recipe().await,
             Self::Gateway(queue) => Server::iosor(queue, "gateway", "").await,
+            Self::Storm => Server::iosor(QueueKind::Embedded, "gateway", "").await,
             Self::WithWorker => Server::iosor(QueueKind::Embedded, "gateway,worker", "").await,
         }
     }
@@ -63,13 +67,18 @@ struct Sample {
     per_second: f64,
     p99: Duration,
     cpu_per_request: Duration,
+    /// The part of it that Redis spends.
+    redis_cpu_per_request: Duration,
 }
 
 pub async fn run(options: &Options) -> Result<()> {
     let (rounds, seconds) = if options.quick { (1, 1) } else { (3, 3) };
     let mut sustained = Sustained::estimate(seconds).await?;
-    let cases = CONNECTIONS.map(|connections| Contender::ALL.map(|who| (connections, who)));
-    let cases = cases.as_flattened();
+    let mut cases =
+        [128, 512].map(|connections| Contender::ALL.map(|who| (connections, who))).concat();
+    cases.push((512, Contender::Storm));
+    cases.extend(Contender::ALL[1..5].iter().map(|who| (1, *who)));
+    let cases = &cases;
     let samples = interleave(rounds, cases, async |&(connections, contender)| {
         let sample = match contender {
             Contender::WithWorker => sustained.measure(connections, seconds).await,
@@ -87,19 +96,24 @@ pub async fn run(options: &Options) -> Result<()> {
          the highest rate found at which the backlog does not grow.\n"
     );
     println!("{}", table(cases, &samples));
-    memory::run(if options.quick { 5_000 } else { 1_000_000 }).await
+    println!("{}", targets::table(cases, &samples, options.quick)?);
+    latency::run(rounds, seconds).await?;
+    memory::run(if options.quick { 5_000 } else { 1_000_000 }).await?;
+    memory::after_restart(if options.quick { 50_000 } else { 10_000_000 }).await
 }
 
 /// Each measurement has servers and storage of its own, warmed up for a second.
 async fn flat_out(contender: Contender, connections: usize, seconds: u64) -> Result<Sample> {
     let server = contender.start().await?;
     let url = format!("http://{}/in/main", server.address);
-    let wrk = Wrk { url: &url, token: SOURCE_TOKEN, connections, seconds };
+    let only_twins = contender == Contender::Storm;
+    let wrk = Wrk { url: &url, token: SOURCE_TOKEN, connections, seconds, only_twins };
     Wrk { seconds: 1, ..wrk }.run().await?;
     let stored_before = server.queued().await?;
-    let cpu_before = cpu_time(&server.pids())?;
+    let pids = server.pids();
+    let (cpu_before, redis_before) = (cpu_time(&pids)?, cpu_time(&pids[1..])?);
     let report = wrk.run().await?;
-    let cpu = cpu_time(&server.pids())? - cpu_before;
+    let (cpu, redis_cpu) = (cpu_time(&pids)? - cpu_before, cpu_time(&pids[1..])? - redis_before);
     anyhow::ensure!(report.refused == 0, "{} requests were refused", report.refused);
     if contender != Contender::Floor {
         report.check_stored(server.queued().await? - stored_before)?;
@@ -108,6 +122,7 @@ async fn flat_out(contender: Contender, connections: usize, seconds: u64) -> Res
         per_second: report.acknowledged_per_second(),
         p99: report.p99(),
         cpu_per_request: cpu.div_f64(report.acknowledged() as f64),
+        redis_cpu_per_request: redis_cpu.div_f64(report.acknowledged() as f64),
     })
 }
 

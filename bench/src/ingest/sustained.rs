@@ -63,6 +63,7 @@ impl Sustained {
             per_second: tally.per_second(tally.accepted),
             p99: tally.latency(0.99),
             cpu_per_request: cpu.div_f64(tally.accepted as f64),
+            redis_cpu_per_request: Duration::ZERO,
         }))
     }
 }

@@ -28,15 +28,19 @@ impl Messages {
         }
     }
 
-    pub fn write(&self, id: u64, out: &mut Vec<u8>) {
+    fn write_json(&self, id: u64, body: &mut impl Write) {
         let (run, area, line) = (self.run, 201 + id % 9, id % 97);
         let to = &self.recipients[id as usize % self.recipients.len()];
-        let mut body = std::io::Cursor::new([0; MAX_BODY_BYTES]);
         write!(
             body,
             r#"{{"id":"{run:016x}-{id:010}","from":"+1{area}55501{line:02}","to":"{to}","text":"{TEXT}"}}"#
         )
         .expect("a short recipient");
+    }
+
+    pub fn write(&self, id: u64, out: &mut Vec<u8>) {
+        let mut body = std::io::Cursor::new([0; MAX_BODY_BYTES]);
+        self.write_json(id, &mut body);
         write_post(
             out,
             "/in/main",
@@ -48,6 +52,19 @@ impl Messages {
     /// Every request is a new message.
     pub fn fresh(self) -> impl Fn(u64, &mut Vec<u8>) {
         move |number, out| self.write(number, out)
+    }
+
+    /// Every request is an array of new messages.
+    pub fn batches(self, size: u64) -> impl Fn(u64, &mut Vec<u8>) {
+        move |number, out| {
+            let mut body = Vec::new();
+            for id in number * size..(number + 1) * size {
+                body.push(if body.is_empty() { b'[' } else { b',' });
+                self.write_json(id, &mut body);
+            }
+            body.push(b']');
+            write_post(out, "/in/main", &self.header_lines, &body);
+        }
     }
 
     /// Every fifth request repeats an earlier one.

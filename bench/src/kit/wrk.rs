@@ -17,6 +17,8 @@ pub struct Wrk<'a> {
     pub token: &'a str,
     pub connections: usize,
     pub seconds: u64,
+    /// After the first thousand ids, send nothing but their twins.
+    pub only_twins: bool,
 }
 
 #[derive(Debug, Deserialize)]
@@ -45,6 +47,7 @@ impl Wrk<'_> {
             .args(["--header", "Content-Type: application/json", "--script"])
             .arg(script.path())
             .args([self.url, "--", &format!("{:016x}", rand::random::<u64>())])
+            .args(self.only_twins.then_some("1000"))
             .kill_on_drop(true)
             .output()
             .await

@@ -108,7 +108,9 @@ async fn with_wrk(tls: bool, connections: usize, seconds: u64) -> Result<Sample>
     let server = Server::iosor(QueueKind::Embedded, "gateway", &settings).await?;
     let url = format!("{scheme}://{}/in/main", server.address);
     let cpu_before = cpu_time(&server.pids())?;
-    let report = Wrk { url: &url, token: SOURCE_TOKEN, connections, seconds }.run().await?;
+    let report = Wrk { url: &url, token: SOURCE_TOKEN, connections, seconds, only_twins: false }
+        .run()
+        .await?;
     let cpu = cpu_time(&server.pids())? - cpu_before;
     report.check_stored(server.queued().await?)?;
     Ok(Sample {

@@ -1,7 +1,7 @@
 //! How fast the ledger settles, and whether its size slows anything.
 
 mod books;
-mod peer;
+pub mod peer;
 mod postgres;
 mod routes;
 
