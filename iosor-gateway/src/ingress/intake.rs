@@ -6,10 +6,10 @@ use std::sync::Arc;
 use http::HeaderMap;
 use smallvec::SmallVec;
 
-use super::Ingress;
 use super::answer::{Answer, Fate};
 use super::counts::{DEFERRED, DUPLICATES, EVENTS, FAILED, SHED};
 use super::door::Door;
+use super::{Ingress, drill};
 use crate::admission::{Applicant, Load};
 use crate::message::{Class, Key, Lock, Payload, Sms, Time, Work, keyword};
 use crate::providers::{Content, Item, Request};
@@ -69,7 +69,7 @@ impl<'a> Intake<'a> {
             .key_recipe()
             .lock(sms, stand_in.map(|header| (header.as_bytes(), item.position)));
         let original = self.ingress.parts.queue.recall(lock, self.now);
-        let forward = (original.is_none() && source.forward_to().is_some())
+        let forward = (original.is_none() && self.forwards(sms))
             .then(|| source.raw_request(self.request, &item));
         let Content::Message(sms) = item.content else { return };
         if let Some(key) = original {
@@ -109,6 +109,10 @@ impl<'a> Intake<'a> {
         }
     }
 
+    fn forwards(&self, sms: &Sms) -> bool {
+        self.door.source.forward_to().is_some() && sms.to != drill::TO
+    }
+
     fn place(&self, sms: &Sms) -> Placement {
         let (parts, source) = (&self.ingress.parts, &self.door.source);
         let mut placement = match parts.routes.lookup(source.name(), &sms.to) {
@@ -119,7 +123,7 @@ impl<'a> Intake<'a> {
             },
             None => Placement { class: Class::Normal, owner: Arc::default(), rate: None },
         };
-        if source.forward_to().is_some() {
+        if self.forwards(sms) {
             placement.owner = Arc::clone(&self.door.forwarder);
         }
         if placement.class != Class::Critical
@@ -168,7 +172,7 @@ impl<'a> Intake<'a> {
     fn twin(&mut self, key: Key, sms: Sms) {
         let source = &self.door.source;
         DUPLICATES.inc();
-        if source.forward_to().is_none()
+        if !self.forwards(&sms)
             && let Some(route) = self.ingress.parts.routes.lookup(source.name(), &sms.to)
         {
             self.ingress.twins.add(route.tenant, 1);

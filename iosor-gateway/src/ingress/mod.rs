@@ -4,6 +4,7 @@ mod answer;
 pub mod counts;
 mod door;
 mod drain;
+pub mod drill;
 mod intake;
 mod twins;
 

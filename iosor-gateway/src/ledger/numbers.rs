@@ -159,7 +159,7 @@ fn is_name(text: &str) -> bool {
     (1..=MAX_NAME_BYTES).contains(&text.len()) && !text.contains(char::is_control)
 }
 
-fn spell(raw: &str) -> Result<String> {
+pub(super) fn spell(raw: &str) -> Result<String> {
     Some(number::normalise(raw, None)).filter(|number| is_name(number)).ok_or_else(|| {
         LedgerError::invalid(format_args!(
             "a number is 1 to {MAX_NAME_BYTES} bytes, without control characters"
@@ -167,7 +167,7 @@ fn spell(raw: &str) -> Result<String> {
     })
 }
 
-fn check_source(number: &str, source: Option<&str>) -> Result<()> {
+pub(super) fn check_source(number: &str, source: Option<&str>) -> Result<()> {
     match source {
         Some(_) if number.starts_with('+') => Err(LedgerError::invalid(format_args!(
             "{number} is the same number at every source: only a short code takes a source"
@@ -178,7 +178,7 @@ fn check_source(number: &str, source: Option<&str>) -> Result<()> {
 }
 
 impl Allocation {
-    fn is_open_at(&self, source: Option<&str>) -> bool {
+    pub(super) fn is_open_at(&self, source: Option<&str>) -> bool {
         self.until.is_none() && self.source.as_deref() == source
     }
 

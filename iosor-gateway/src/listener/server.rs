@@ -20,6 +20,8 @@ use super::tls::{Tls, TlsError};
 use super::{Handler, ListenSettings, Peer};
 
 const ADMIN_MAX_CONNECTIONS: usize = 512;
+/// Room for a file of a million numbers. Other calls take far less, and say so themselves.
+const ADMIN_MAX_BODY_BYTES: usize = 64 << 20;
 /// Descriptors left for storage, deliveries and the admin port.
 const RESERVED_FILES: u64 = 4096;
 /// Lets closed connections release their descriptors after `accept` has failed.
@@ -42,12 +44,14 @@ impl Server {
         Ok(Self { port: "webhooks", settings, tls, growth: Arc::default() })
     }
 
-    /// Plain HTTP with the same deadlines and sizes, and no proxies.
+    /// Plain HTTP with the same deadlines, larger bodies and no proxies.
     pub fn admin(settings: &ListenSettings) -> Self {
         let settings = ListenSettings {
             trusted_proxies: Vec::new(),
             max_connections: ADMIN_MAX_CONNECTIONS,
             max_connections_per_peer: ADMIN_MAX_CONNECTIONS,
+            max_body_bytes: ADMIN_MAX_BODY_BYTES,
+            max_buffered_bytes: 4 * ADMIN_MAX_BODY_BYTES,
             ..settings.clone()
         };
         Self { port: "admin", settings, tls: None, growth: Arc::default() }

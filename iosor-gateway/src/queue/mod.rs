@@ -24,6 +24,7 @@ use self::embedded::Embedded;
 pub use self::entry::{Entry, LostLock};
 pub use self::lane::Lane;
 use self::logs::Log;
+pub use self::redis::examine as examine_redis;
 use self::relay::{Claim, ClaimedLane, Feed};
 pub use self::settings::{Durability, QueueSettings};
 use self::spool::Spooled;

@@ -23,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, error, info, warn};
 
 pub use self::link::{Link, Mode, ethernet_index};
+pub use self::privileges::require as require_capabilities;
 pub use self::program::Program;
 pub use self::report::{NoisySource, XdpStatus};
 pub use self::settings::{XdpLimits, XdpSettings};

@@ -43,6 +43,27 @@ fn silent() -> QueueError {
     QueueError::Unavailable("Redis does not answer".into())
 }
 
+fn partition_count(address: &Address, settings: &QueueSettings) -> usize {
+    let by_default = if address.topology == Topology::Cluster { CLUSTER_PARTITIONS } else { 1 };
+    settings.partitions.unwrap_or(by_default)
+}
+
+/// Checks each primary as a start would, and writes nothing. Returns their addresses.
+pub async fn examine(settings: &QueueSettings) -> Result<Vec<String>, QueueError> {
+    let Some(address) = settings.redis_address() else { return Ok(Vec::new()) };
+    let tags = endpoint::tags(partition_count(&address, settings));
+    let (endpoint, mut primaries) = (Endpoint::new(address, settings)?, Vec::new());
+    for (_, slot) in tags {
+        let host = endpoint.locate(slot).await?;
+        if !primaries.contains(&host) {
+            let mut connection = endpoint::connect(&endpoint.client(&host)?).await?;
+            checks::check(&mut connection, settings.durability).await?;
+            primaries.push(host);
+        }
+    }
+    Ok(primaries)
+}
+
 pub struct Redis {
     partitions: Vec<Partition>,
     recent: Arc<LockTable>,
@@ -65,8 +86,7 @@ impl Redis {
         settings: &QueueSettings,
         of: Installation,
     ) -> Result<Self, QueueError> {
-        let by_default = if address.topology == Topology::Cluster { CLUSTER_PARTITIONS } else { 1 };
-        let count = settings.partitions.unwrap_or(by_default);
+        let count = partition_count(&address, settings);
         let endpoint = Endpoint::new(address, settings)?;
         let recent =
             LockTable::new(of.window.min(RECENT_WINDOW), settings.max_locks.min(RECENT_LOCKS));

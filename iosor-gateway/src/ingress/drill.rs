@@ -1,0 +1,59 @@
+//! The made-up message of `iosor drill`, and its way in where nobody here can sign it.
+
+use std::sync::Arc;
+
+use axum::response::Response;
+
+use super::Ingress;
+use super::intake::Intake;
+use crate::message::{Body, Sms, Time};
+use crate::problem::Problem;
+use crate::providers::{Request, Source, request_parts};
+
+/// Country code 999 belongs to no country.
+pub const FROM: &str = "+99900000002";
+/// Never forwarded, so that a drill can pass any source's front door and reach no application.
+pub const TO: &str = "+99900000001";
+const FORWARDED_TO: &str = "+99900000003";
+
+pub fn message(is_forwarded: bool) -> Sms {
+    let id = format!("drill-{}", hex::encode(rand::random::<[u8; 12]>()));
+    Sms {
+        from: FROM.into(),
+        to: if is_forwarded { FORWARDED_TO } else { TO }.into(),
+        body: Body::Text(format!("iosor {id}")),
+        id: Some(id),
+        ..Sms::default()
+    }
+}
+
+impl Ingress {
+    pub fn source(&self, name: &str) -> Option<Arc<Source>> {
+        self.doors.load().get(name).map(|door| Arc::clone(&door.source))
+    }
+
+    pub fn source_names(&self) -> Vec<Arc<str>> {
+        self.doors.load().keys().cloned().collect()
+    }
+
+    /// The answers to two copies of a drill's message, which skip verification and nothing else.
+    pub async fn drill(&self, name: &str, is_forwarded: bool) -> Result<Vec<Response>, Problem> {
+        let door = self.doors.load().get(name).cloned();
+        let door = door.ok_or_else(|| Problem::not_found("no source has that name"))?;
+        let (source, now) = (&door.source, Time::now());
+        if self.parts.drain.refuses(source, now) {
+            return Err(Problem::unavailable("this node is being retired"));
+        }
+        let raw = source.draft(&message(is_forwarded), now).map_err(Problem::conflict)?;
+        let head = request_parts(&raw, "/").map_err(Problem::conflict)?;
+        let request = Request::new(&head, &raw.body);
+        let mut answers = Vec::new();
+        for _ in 0..2 {
+            let mut intake = Intake::new(self, &door, &request, &head.headers, Time::now());
+            let items = source.parse(&request).map_err(Problem::conflict)?;
+            items.into_iter().for_each(|item| intake.add(item));
+            answers.push(intake.commit().await.respond(source.ack()));
+        }
+        Ok(answers)
+    }
+}
