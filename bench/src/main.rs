@@ -12,6 +12,7 @@ mod overload;
 mod providers;
 mod redis;
 mod settle;
+mod soak;
 mod xdp;
 
 use anyhow::Context;
@@ -40,7 +41,7 @@ enum Command {
 
 #[derive(Args)]
 pub struct Options {
-    /// What to run. By default, every benchmark.
+    /// What to run. By default, every benchmark but the soak.
     suites: Vec<Suite>,
     /// One short round at small sizes: shows that a suite works, and measures nothing well.
     #[arg(long)]
@@ -58,6 +59,7 @@ enum Suite {
     Overload,
     Connections,
     Xdp,
+    Soak,
     Demo,
 }
 
@@ -91,7 +93,8 @@ async fn until_interrupted(
 }
 
 async fn run_suites(options: Options) -> anyhow::Result<()> {
-    let by_default = |suite: &Suite| options.suites.is_empty() && *suite != Suite::Demo;
+    let by_default =
+        |suite: &Suite| options.suites.is_empty() && ![Suite::Soak, Suite::Demo].contains(suite);
     for suite in Suite::value_variants() {
         if !options.suites.contains(suite) && !by_default(suite) {
             continue;
@@ -106,6 +109,7 @@ async fn run_suites(options: Options) -> anyhow::Result<()> {
             Suite::Overload => overload::run(&options).await?,
             Suite::Connections => connections::run(&options).await?,
             Suite::Xdp => xdp::run(&options).await?,
+            Suite::Soak => soak::run(&options).await?,
             Suite::Demo => demo::run(&options).await?,
         }
     }

@@ -18,10 +18,21 @@ const STAGES: u32 = 10;
 
 pub async fn run(options: &Options) -> Result<()> {
     let stage = Duration::from_secs(if options.quick { 1 } else { 180 });
-    let settings = format!("[sources.main]\nprovider = 'generic'\ntoken = '{SOURCE_TOKEN}'\nwindow = '30s'");
+    let settings =
+        format!("[sources.main]\nprovider = 'generic'\ntoken = '{SOURCE_TOKEN}'\nwindow = '30s'");
     let embedded = Server::iosor(QueueKind::Embedded, "gateway,worker", &settings).await?;
     let redis = Server::iosor(QueueKind::Redis, "gateway,worker", &settings).await?;
-    let headings = ["Queue", "Minute", "Memory", "Queue files", "Descriptors", "Redis", "Locks", "p99", "Slowest"];
+    let headings = [
+        "Queue",
+        "Minute",
+        "Memory",
+        "Queue files",
+        "Descriptors",
+        "Redis",
+        "Locks",
+        "p99",
+        "Slowest",
+    ];
     let mut rows = [Vec::new(), Vec::new()];
     for number in 1..=STAGES {
         let minute = format!("{:.0}", (stage * number).as_secs_f64() / 60.0);
