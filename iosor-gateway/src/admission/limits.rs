@@ -11,21 +11,30 @@ use crate::xdp::XdpLimits;
 /// A bucket counts in whole nanoseconds.
 const MAX_RATE: u32 = 100_000_000;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct GatewayLimits {
     /// Absent: no fixed rate.
+    #[schema(value_type = Option<u32>, minimum = 1)]
     pub messages_per_second: Option<NonZeroU32>,
     /// Absent: one second's worth.
+    #[schema(value_type = Option<u32>, minimum = 1)]
     pub burst: Option<NonZeroU32>,
+    #[schema(value_type = u32, minimum = 1)]
     pub max_in_flight: NonZeroU32,
+    #[schema(value_type = u32, minimum = 1)]
     pub max_commit_delay_ms: NonZeroU32,
+    #[schema(minimum = 0, maximum = 1)]
     pub shed_bulk_at: f64,
+    #[schema(minimum = 0, maximum = 1)]
     pub shed_normal_at: f64,
     /// Count what would be shed, and admit it.
     pub observe_only: bool,
+    #[schema(value_type = u32, minimum = 1)]
     pub sender_promotions_per_minute: NonZeroU32,
+    #[schema(value_type = u32, minimum = 1)]
     pub peer_failures_per_second: NonZeroU32,
+    #[schema(value_type = u32, minimum = 1)]
     pub peer_failure_burst: NonZeroU32,
 }
 
@@ -79,7 +88,7 @@ impl GatewayLimits {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct Limits {
     #[serde(flatten)]
     pub gateway: GatewayLimits,

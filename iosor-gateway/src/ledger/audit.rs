@@ -69,7 +69,7 @@ const RULES: [(&str, &str); 9] = [
     ),
 ];
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct AuditReport {
     pub tenants: u64,
     pub messages: u64,
@@ -81,7 +81,7 @@ pub struct AuditReport {
     pub breaches: Vec<Breach>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct Breach {
     pub rule: &'static str,
     pub subject: String,

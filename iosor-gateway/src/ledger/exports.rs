@@ -71,8 +71,9 @@ fn span(
 }
 
 /// All that is given must match. `until` is not included.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, utoipa::IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct MessageFilter {
     /// Its own, or any of its parts'.
     pub key: Option<Key>,
@@ -121,8 +122,9 @@ impl Filter for MessageFilter {
 }
 
 /// All that is given must match. `until` is not included.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, utoipa::IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct EntryFilter {
     /// The debited message's, or any of its parts'.
     pub key: Option<Key>,
@@ -163,8 +165,9 @@ fn debit_of(tx: &mut Tx<'_>, key: Key) -> Result<Option<i64>> {
     tx.one("SELECT debit FROM messages WHERE seq = ?1", params![seq])
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, utoipa::IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct SetAsideFilter {
     pub after: Option<u64>,
 }

@@ -56,16 +56,17 @@ pub(super) fn insert(tx: &mut Tx<'_>, rows: &[Row]) -> Result<()> {
     tx.insert("inbox", ["tenant", "position", "message_seq", "event"], rows)
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct InboxPage {
     /// Each as a webhook would carry it.
+    #[schema(value_type = Vec<Object>)]
     pub items: Vec<Box<RawValue>>,
     /// The position to read on after, now or later.
     pub next: i64,
 }
 
 record! {
-    #[derive(Debug, Serialize)]
+    #[derive(Debug, Serialize, utoipa::ToSchema)]
     pub struct InboxKey {
         pub id: i64,
         pub created_at: Time,

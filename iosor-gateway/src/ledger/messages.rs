@@ -38,6 +38,7 @@ CREATE INDEX messages_unrouted ON messages (recipient, seq) WHERE state = 'unrou
 CREATE INDEX messages_unerased ON messages (received_at) WHERE erased = 0;";
 
 names! {
+    #[derive(utoipa::ToSchema)]
     pub enum State {
         Billed = "billed",
         Unbilled = "unbilled",
@@ -50,6 +51,7 @@ names! {
 
 names! {
     /// What a body's bytes are. A charset's name means that they are not valid in it.
+    #[derive(utoipa::ToSchema)]
     pub enum Encoding {
         Text = "text",
         Binary = "binary",
@@ -105,7 +107,7 @@ record! {
 }
 
 /// What a tenant is told of a message.
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Data<'a> {
     key: Key,
     source: &'a str,
@@ -116,6 +118,7 @@ pub struct Data<'a> {
     keyword: Option<&'a str>,
     class: Class,
     opt_out: bool,
+    #[schema(value_type = Vec<String>)]
     media: &'a RawValue,
     encoding: Encoding,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -33,7 +33,7 @@ CREATE INDEX allocations_routing ON allocations (id) WHERE routed_seq IS NOT NUL
 
 record! {
     /// A tenant holds a number from `since` up to, but not including, `until`.
-    #[derive(Clone, Debug, Serialize)]
+    #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
     pub struct Allocation {
         pub id: i64,
         pub number: String,
@@ -48,7 +48,7 @@ record! {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Claim {
     pub tenant: String,

@@ -53,25 +53,34 @@ record! {
 /// `None` leaves a field as it is, and `Some(None)` resets it.
 pub type Change<T> = Option<Option<T>>;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TenantChange {
     #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<i64>, minimum = 0)]
     pub price_micros: Change<i64>,
     #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<i64>, minimum = 0)]
     pub monthly_limit_micros: Change<i64>,
     #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<i64>, minimum = 0)]
     pub low_balance_micros: Change<i64>,
     #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<u32>)]
     pub critical_allowance: Change<u32>,
     #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<u32>, minimum = 1)]
     pub hold_expiry_seconds: Change<NonZeroU32>,
     #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<u32>, minimum = 1)]
     pub messages_per_second: Change<NonZeroU32>,
     #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<Vec<String>>)]
     pub keywords: Change<Vec<String>>,
     #[serde(deserialize_with = "present")]
+    #[schema(value_type = Option<String>, pattern = "^[hH][tT][tT][pP][sS]?:")]
     pub webhook_url: Change<String>,
+    #[schema(value_type = Option<String>, default = json!(null), pattern = "^whsec_")]
     pub webhook_secret: Option<Secret>,
 }
 
@@ -82,7 +91,7 @@ fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 }
 
 /// A tenant's terms in force, and the state of its wallet.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct Tenant {
     pub id: Arc<str>,
     pub active: bool,

@@ -13,7 +13,8 @@ use super::{Body, Sms, Time};
 pub const FINGERPRINT_WINDOW: Duration = Duration::from_secs(60);
 
 /// The first 128 bits of a SHA-256.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, utoipa::ToSchema)]
+#[schema(value_type = String, pattern = "^[0-9a-fA-F]{32}$")]
 pub struct Key(pub [u8; 16]);
 
 /// What copies of one message have in common.

@@ -17,7 +17,7 @@ use super::Mode;
 use super::program::Program;
 use super::steering::Steering;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct XdpStatus {
     pub mode: Mode,
     /// Why the mode is not native.
@@ -72,8 +72,9 @@ fn counts(program: &Program) -> Vec<(&'static str, &'static str, u64)> {
     counts
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct NoisySource {
+    #[schema(value_type = String)]
     pub source: IpNet,
     /// A lower bound. It includes what observe-only mode spared.
     pub dropped: u64,

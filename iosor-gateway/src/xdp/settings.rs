@@ -67,7 +67,7 @@ fn contradictions(ranges: impl Iterator<Item = (IpNet, Range)>) -> impl Iterator
     })
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct XdpLimits {
     pub xdp_observe_only: bool,
@@ -83,11 +83,15 @@ pub struct XdpLimits {
     pub xdp_shed_unknown_syn_per_second: u32,
     pub xdp_shed_at_refusals_per_second: u32,
     #[serde(with = "humantime_serde")]
+    #[schema(value_type = String, default = json!(null))]
     pub xdp_shed_lease: Duration,
     #[serde(with = "humantime_serde")]
+    #[schema(value_type = String, default = json!(null))]
     pub xdp_learned_for: Duration,
     /// Ranked as providers.
+    #[schema(value_type = Vec<String>)]
     pub xdp_allowed_ranges: Vec<IpNet>,
+    #[schema(value_type = Vec<String>)]
     pub xdp_denied_ranges: Vec<IpNet>,
 }
 

@@ -8,6 +8,7 @@ use crate::ledger::db::{Record, Tx, names, params, record};
 use crate::message::{Key, Time};
 
 names! {
+    #[derive(utoipa::ToSchema)]
     pub enum Reason {
         /// Every attempt failed.
         Exhausted = "exhausted",
@@ -22,7 +23,7 @@ names! {
 }
 
 record! {
-    #[derive(Clone, Debug, Serialize)]
+    #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
     pub struct DeadLetter {
         pub key: Key,
         pub created_at: Time,

@@ -27,6 +27,8 @@ names! {
 }
 
 names! {
+    #[derive(utoipa::ToSchema)]
+    #[schema(as = EndpointState)]
     pub enum State {
         Active = "active",
         Paused = "paused",

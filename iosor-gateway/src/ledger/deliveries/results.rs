@@ -9,7 +9,7 @@ use crate::ledger::db::{Record, ToValue, Tx, Value, params, record};
 use crate::message::{Key, Time};
 
 record! {
-    #[derive(Clone, Debug, Serialize)]
+    #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
     pub struct Attempt {
         pub key: Key,
         /// From 1, and from 1 again after a replay.

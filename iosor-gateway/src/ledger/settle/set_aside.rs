@@ -22,14 +22,16 @@ CREATE TABLE set_aside (
 CREATE INDEX set_aside_by_time ON set_aside (at);";
 
 record! {
-    #[derive(Debug, Serialize)]
+    #[derive(Debug, Serialize, utoipa::ToSchema)]
     pub struct SetAside {
         pub seq: i64,
         pub at: Time,
         pub reason: String,
         #[serde(serialize_with = "as_json")]
+        #[schema(value_type = Option<Object>)]
         pub work: Option<String>,
         #[serde(rename = "data_hex", serialize_with = "as_hex")]
+        #[schema(value_type = Option<String>)]
         pub data: Option<Vec<u8>>,
     }
 }
@@ -43,7 +45,7 @@ fn as_hex<S: Serializer>(data: &Option<Vec<u8>>, serializer: S) -> Result<S::Ok,
     data.as_ref().map(hex::encode).serialize(serializer)
 }
 
-#[derive(Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 pub struct Retried {
     pub settled: u64,
     pub still_failing: u64,

@@ -14,7 +14,7 @@ use crate::ledger::{BillingSettings, LedgerError, Result};
 use crate::message::Time;
 
 /// Why an amount cannot be spent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Obstacle {
     Inactive,

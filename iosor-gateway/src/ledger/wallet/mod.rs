@@ -59,6 +59,7 @@ CREATE TABLE totals (
 ) STRICT, WITHOUT ROWID;";
 
 names! {
+    #[derive(utoipa::ToSchema)]
     pub enum Kind {
         Credit = "credit",
         /// For one message.
@@ -113,7 +114,7 @@ impl Item {
 }
 
 record! {
-    #[derive(Clone, Debug, Serialize)]
+    #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
     pub struct Entry {
         pub seq: i64,
         pub tenant: Arc<str>,

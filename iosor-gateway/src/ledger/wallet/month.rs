@@ -9,7 +9,8 @@ use crate::ledger::db::{FromValue, ToValue, Value};
 use crate::message::Time;
 
 /// A calendar month in UTC, stored as the number `YYYYMM`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, utoipa::ToSchema)]
+#[schema(value_type = String)]
 pub struct Month(Date);
 
 impl Month {

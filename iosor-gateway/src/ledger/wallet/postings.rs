@@ -12,18 +12,20 @@ use crate::message::Time;
 const MAX_REFERENCE_BYTES: usize = 256;
 const MAX_NOTE_BYTES: usize = 1024;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Posting {
+    #[schema(minimum = 1)]
     pub amount_micros: i64,
     /// Unique among the tenant's entries of this kind.
+    #[schema(min_length = 1, max_length = 256)]
     pub reference: String,
     /// For a correction, the reference of the credit.
     pub corrects: Option<String>,
     pub note: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct Posted {
     pub entry: Entry,
     /// The entry was there already, and nothing has changed.

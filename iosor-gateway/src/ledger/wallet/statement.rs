@@ -11,7 +11,7 @@ use crate::ledger::db::{Tx, params};
 use crate::ledger::{Ledger, LedgerError, Result, tenants};
 use crate::message::Time;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct Statement {
     pub tenant: String,
     pub month: Month,
@@ -26,13 +26,13 @@ pub struct Statement {
     pub twins_stopped: Sum,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 pub struct Sum {
     pub count: i64,
     pub amount_micros: i64,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct SourceSum {
     pub billed: i64,
     pub amount_micros: i64,
