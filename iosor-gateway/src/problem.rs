@@ -1,19 +1,29 @@
 //! Errors as HTTP answers (RFC 9457), and extractors that fail with them.
 
 use std::fmt::Display;
+use std::sync::{Arc, OnceLock};
 
 use axum::body::Bytes;
 use axum::extract::{self, FromRequest, FromRequestParts, Request};
 use axum::response::{IntoResponse, Response};
 use http::request::Parts;
-use http::{StatusCode, header};
+use http::{StatusCode, Uri, header};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use utoipa::ToSchema;
 
 #[derive(Debug)]
 pub struct Problem {
     pub status: StatusCode,
     pub detail: String,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Problem)]
+pub struct ProblemBody {
+    title: Option<&'static str>,
+    status: u16,
+    detail: String,
 }
 
 impl Problem {
@@ -41,11 +51,8 @@ impl Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let body = json!({
-            "title": self.status.canonical_reason(),
-            "status": self.status.as_u16(),
-            "detail": self.detail,
-        });
+        let (title, status) = (self.status.canonical_reason(), self.status.as_u16());
+        let body = serde_json::json!(ProblemBody { title, status, detail: self.detail });
         let content_type = [(header::CONTENT_TYPE, "application/problem+json")];
         let mut response = (self.status, content_type, format!("{body}\n")).into_response();
         if self.status == StatusCode::SERVICE_UNAVAILABLE {
@@ -55,17 +62,27 @@ impl IntoResponse for Problem {
     }
 }
 
-/// A JSON body, whatever its declared type: `curl -d` calls it a form. No body is `{}`.
+/// Put in a request's extensions, it receives the body that [`JsonBody`] reads.
+#[derive(Clone, Default)]
+pub struct SeenBody(pub Arc<OnceLock<Bytes>>);
+
+/// A JSON object, whatever its declared type: `curl -d` calls it a form. No body is `{}`.
 pub struct JsonBody<T>(pub T);
 
 impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        let seen = request.extensions().get::<SeenBody>().cloned().unwrap_or_default();
         let body = Bytes::from_request(request, state)
             .await
             .map_err(|error| Problem::new(error.status(), error.body_text()))?;
-        axum::Json::from_bytes(if body.is_empty() { b"{}" } else { &body })
+        let body = seen.0.get_or_init(|| if body.is_empty() { "{}".into() } else { body });
+        // serde would fill a struct's fields from an array, by position.
+        if !body.trim_ascii_start().starts_with(b"{") {
+            return Err(Problem::bad_request("the body must be a JSON object"));
+        }
+        axum::Json::from_bytes(body)
             .map(|json| Self(json.0))
             .map_err(|error| Problem::bad_request(error.body_text()))
     }
@@ -73,13 +90,19 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
 
 pub struct Query<T>(pub T);
 
+impl<T: DeserializeOwned> Query<T> {
+    pub fn of(uri: &Uri) -> Result<Self, Problem> {
+        extract::Query::try_from_uri(uri)
+            .map(|query| Self(query.0))
+            .map_err(|error| Problem::bad_request(error.body_text()))
+    }
+}
+
 impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        extract::Query::try_from_uri(&parts.uri)
-            .map(|query| Self(query.0))
-            .map_err(|error| Problem::bad_request(error.body_text()))
+        Self::of(&parts.uri)
     }
 }
 

@@ -1,14 +1,17 @@
-//! The admin token.
+//! Who may call: the root token of the settings, and the check on every call.
 
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use http::{StatusCode, header};
+use http::{HeaderMap, StatusCode, header};
 use serde::Deserialize;
 
+use super::Node;
+use crate::ledger::operations::Scope;
 use crate::problem::Problem;
 use crate::secret::Secret;
 
@@ -52,17 +55,42 @@ impl AdminSettings {
     }
 }
 
-pub async fn require_token(State(token): State<Secret>, request: Request, next: Next) -> Response {
-    let authorization = request.headers().get(header::AUTHORIZATION);
-    let is_admin = authorization
-        .and_then(|value| value.to_str().ok()?.split_once(' '))
-        .is_some_and(|(scheme, offered)| {
-            scheme.eq_ignore_ascii_case("bearer") && token.matches(offered.trim().as_bytes())
-        });
-    if is_admin || !request.uri().path().starts_with("/v1") {
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+}
+
+pub fn unauthorised(detail: &str) -> Response {
+    let problem = Problem::new(StatusCode::UNAUTHORIZED, detail);
+    ([(header::WWW_AUTHENTICATE, "Bearer")], problem).into_response()
+}
+
+pub fn is_guarded(path: &str) -> bool {
+    path.starts_with("/v1")
+}
+
+pub fn is_about_sessions(path: &str) -> bool {
+    path == "/v1/sessions" || path.starts_with("/v1/sessions/")
+}
+
+/// Paths under `/v1` need a token whether or not they exist.
+pub async fn guard(State(node): State<Arc<Node>>, request: Request, next: Next) -> Response {
+    let path = request.uri().path();
+    if !is_guarded(path) {
         return next.run(request).await;
     }
-    let problem =
-        Problem::new(StatusCode::UNAUTHORIZED, "send Authorization: Bearer <admin token>");
-    ([(header::WWW_AUTHENTICATE, "Bearer")], problem).into_response()
+    let Some((name, scope)) = bearer(request.headers()).and_then(|token| node.tokens.find(token))
+    else {
+        return unauthorised("send Authorization: Bearer <admin token>");
+    };
+    let only_reads = request.method().is_safe();
+    let refusal = match scope {
+        Scope::Read if !only_reads => "this token may only read",
+        Scope::Sessions if !is_about_sessions(path) => {
+            "this token may only open, extend and end sessions"
+        }
+        _ if only_reads => return next.run(request).await,
+        _ => return node.audit_log.clone().record(name, request, next).await,
+    };
+    Problem::new(StatusCode::FORBIDDEN, refusal).into_response()
 }

@@ -3,26 +3,28 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Json;
 use axum::extract::State;
-use axum::routing::get;
-use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
 use crate::ingress::Ingress;
 use crate::problem::JsonBody;
 
-pub fn routes(ingress: Arc<Ingress>) -> Router {
-    Router::new().route("/v1/drain", get(progress).post(begin).delete(cancel)).with_state(ingress)
+pub fn routes() -> OpenApiRouter<Arc<Ingress>> {
+    OpenApiRouter::new().routes(routes!(progress, begin, cancel))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Beginning {
     /// How long sources that never retry are still served. Absent: 10.
+    #[schema(maximum = 65535)]
     grace_seconds: Option<u16>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Progress {
     pub draining: bool,
     /// Requests in flight, and entries on this node's disk.
@@ -31,6 +33,8 @@ pub struct Progress {
     pub drained: bool,
 }
 
+/// Show how far this node has drained.
+#[utoipa::path(get, path = "/v1/drain", responses((status = OK, body = Progress)))]
 async fn progress(State(ingress): State<Arc<Ingress>>) -> Json<Progress> {
     // In the order that a message passes them, so that none slips between two readings.
     let is_closed = ingress.is_closed();
@@ -42,6 +46,9 @@ async fn progress(State(ingress): State<Arc<Ingress>>) -> Json<Progress> {
     })
 }
 
+/// Stop taking messages on this node.
+#[utoipa::path(post, path = "/v1/drain", request_body = Beginning,
+    responses((status = OK, body = Progress)))]
 async fn begin(
     ingress: State<Arc<Ingress>>,
     JsonBody(beginning): JsonBody<Beginning>,
@@ -51,6 +58,8 @@ async fn begin(
     progress(ingress).await
 }
 
+/// Take messages again.
+#[utoipa::path(delete, path = "/v1/drain", responses((status = OK, body = Progress)))]
 async fn cancel(ingress: State<Arc<Ingress>>) -> Json<Progress> {
     ingress.parts().drain.cancel();
     progress(ingress).await

@@ -9,12 +9,19 @@ use serde_json::Value;
 
 use crate::problem::Problem;
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     #[default]
     Jsonl,
     Csv,
+}
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Shape {
+    #[serde(default)]
+    pub format: Format,
 }
 
 /// `columns` names the fields of `T` that CSV shows, in order. An error in the first page is the

@@ -1,19 +1,20 @@
 //! Exports of the queue's capped logs, and the erasure of one sender from them and the ledger.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
-use axum::routing::{delete, get};
-use axum::{Json, Router};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::TryStreamExt;
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde::{Deserialize, Serialize};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
 use super::export::{self, Format};
 use crate::ledger::Ledger;
-use crate::message::{Key, Time, number};
+use crate::message::{Key, RawRequest, Sms, Time, number};
 use crate::problem::{Path, Problem, Query};
 use crate::queue::logs::{Detail, Log, Logs, Record};
 
@@ -21,21 +22,19 @@ const TWIN_COLUMNS: &[&str] = &["key", "source", "id", "from", "to", "text", "se
 const REQUEST_COLUMNS: &[&str] =
     &["source", "seen_at", "reason", "method", "query", "headers", "body", "body_base64"];
 
-pub fn routes(logs: Arc<Logs>, ledger: Ledger) -> Router {
-    let exporter = |log| get(move |logs, filter| export_log(log, logs, filter));
-    let erasure = Router::new()
-        .route("/v1/senders/{number}", delete(erase_sender))
-        .with_state((Arc::clone(&logs), ledger));
-    Router::new()
-        .route("/v1/twins/export", exporter(Log::Twins))
-        .route("/v1/events/export", exporter(Log::Events))
-        .route("/v1/unparsed/export", exporter(Log::Unparsed))
-        .with_state(logs)
-        .merge(erasure)
+type Stores = (Arc<Logs>, Ledger);
+
+pub fn routes() -> OpenApiRouter<Stores> {
+    OpenApiRouter::new()
+        .routes(routes!(twins))
+        .routes(routes!(events))
+        .routes(routes!(unparsed))
+        .routes(routes!(erase_sender))
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Default, Deserialize, utoipa::IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 struct Filter {
     #[serde(default)]
     format: Format,
@@ -46,6 +45,23 @@ struct Filter {
     id: Option<String>,
     from: Option<String>,
     to: Option<String>,
+}
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct RequestFilter {
+    #[serde(default)]
+    format: Format,
+    source: Option<String>,
+    since: Option<Time>,
+    until: Option<Time>,
+}
+
+impl From<RequestFilter> for Filter {
+    fn from(RequestFilter { format, source, since, until }: RequestFilter) -> Self {
+        Self { format, source, since, until, ..Self::default() }
+    }
 }
 
 impl Filter {
@@ -62,16 +78,37 @@ impl Filter {
     }
 }
 
-async fn export_log(
-    log: Log,
-    State(logs): State<Arc<Logs>>,
-    Query(mut filter): Query<Filter>,
+/// Export the twins that were stopped, with their lock keys.
+#[utoipa::path(get, path = "/v1/twins/export", params(Filter),
+    responses((status = OK, content((Twin = "application/x-ndjson"), (String = "text/csv")))))]
+async fn twins(
+    State((logs, _ledger)): State<Stores>,
+    Query(filter): Query<Filter>,
 ) -> Result<Response, Problem> {
-    let names_a_message = filter.key.is_some()
-        || [&filter.id, &filter.from, &filter.to].iter().any(|field| field.is_some());
-    if log != Log::Twins && names_a_message {
-        return Err(Problem::bad_request("this log can be filtered by source, since and until"));
-    }
+    export_log(Log::Twins, logs, filter).await
+}
+
+/// Export receipts and the providers' other events.
+#[utoipa::path(get, path = "/v1/events/export", params(RequestFilter),
+    responses((status = OK, content((LoggedRequest = "application/x-ndjson"), (String = "text/csv")))))]
+async fn events(
+    State((logs, _ledger)): State<Stores>,
+    Query(filter): Query<RequestFilter>,
+) -> Result<Response, Problem> {
+    export_log(Log::Events, logs, filter.into()).await
+}
+
+/// Export authentic requests that could not be read.
+#[utoipa::path(get, path = "/v1/unparsed/export", params(RequestFilter),
+    responses((status = OK, content((LoggedRequest = "application/x-ndjson"), (String = "text/csv")))))]
+async fn unparsed(
+    State((logs, _ledger)): State<Stores>,
+    Query(filter): Query<RequestFilter>,
+) -> Result<Response, Problem> {
+    export_log(Log::Unparsed, logs, filter.into()).await
+}
+
+async fn export_log(log: Log, logs: Arc<Logs>, mut filter: Filter) -> Result<Response, Problem> {
     for wanted in [&mut filter.from, &mut filter.to].into_iter().flatten() {
         *wanted = number::normalise(wanted, None);
     }
@@ -83,34 +120,81 @@ async fn export_log(
     export::respond(format, columns, pages).await
 }
 
-fn row(Record { seen_at, source, detail }: Record) -> Value {
+#[derive(Serialize, utoipa::ToSchema)]
+struct Twin {
+    key: Key,
+    source: Arc<str>,
+    id: Option<String>,
+    from: String,
+    to: String,
+    text: Option<String>,
+    seen_at: Time,
+    /// The body, where it is not text.
+    data_hex: Option<String>,
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+struct LoggedRequest {
+    source: Arc<str>,
+    seen_at: Time,
+    reason: String,
+    method: String,
+    query: String,
+    headers: BTreeMap<String, String>,
+    body: Option<String>,
+    /// The body, where it is not text.
+    body_base64: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Row {
+    Twin(Twin),
+    Request(LoggedRequest),
+}
+
+fn row(Record { seen_at, source, detail }: Record) -> Row {
     match detail {
-        Detail::Twin { key, sms } => json!({
-            "key": key, "source": source, "id": sms.id, "from": sms.from, "to": sms.to,
-            "text": sms.body.text(), "seen_at": seen_at,
-            "data_hex": sms.body.text().is_none().then(|| hex::encode(sms.body.as_bytes())),
-        }),
-        Detail::Request { reason, request } => {
-            let text = |(name, value): &(String, Vec<u8>)| {
-                (name.clone(), String::from_utf8_lossy(value).into())
-            };
-            let body = str::from_utf8(&request.body).ok();
-            json!({
-                "source": source, "seen_at": seen_at, "reason": reason, "method": request.method,
-                "query": request.query, "headers": request.headers.iter().map(text).collect::<Map<_, _>>(),
-                "body": body, "body_base64": body.is_none().then(|| BASE64_STANDARD.encode(&request.body)),
+        Detail::Twin { key, sms: Sms { id, from, to, body, .. } } => {
+            let text = body.text().map(String::from);
+            let data_hex = text.is_none().then(|| hex::encode(body.as_bytes()));
+            Row::Twin(Twin { key, source, id, from, to, text, seen_at, data_hex })
+        }
+        Detail::Request { reason, request: RawRequest { method, query, headers, body: bytes } } => {
+            let text =
+                |(name, value): (String, Vec<u8>)| (name, String::from_utf8_lossy(&value).into());
+            let headers = headers.into_iter().map(text).collect();
+            let body = str::from_utf8(&bytes).ok().map(String::from);
+            let body_base64 = body.is_none().then(|| BASE64_STANDARD.encode(&bytes));
+            Row::Request(LoggedRequest {
+                source,
+                seen_at,
+                reason,
+                method,
+                query,
+                headers,
+                body,
+                body_base64,
             })
         }
     }
 }
 
+#[derive(Serialize, utoipa::ToSchema)]
+struct Erased {
+    messages_erased: u64,
+    log_records_erased: u64,
+}
+
+/// Erase a sender's number and texts, for good.
+#[utoipa::path(delete, path = "/v1/senders/{number}", responses((status = OK, body = Erased)))]
 async fn erase_sender(
-    State((logs, ledger)): State<(Arc<Logs>, Ledger)>,
+    State((logs, ledger)): State<Stores>,
     Path(sender): Path<String>,
-) -> Result<Json<Value>, Problem> {
+) -> Result<Json<Erased>, Problem> {
     let sender = number::normalise(&sender, None);
     let messages = ledger.erase_sender(sender.clone(), Time::now()).await?;
     let records =
         logs.erase(|record| record.is_from(&sender)).await.map_err(Problem::unavailable)?;
-    Ok(Json(json!({"messages_erased": messages, "log_records_erased": records})))
+    Ok(Json(Erased { messages_erased: messages, log_records_erased: records }))
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Json;
 use axum::extract::State;
-use axum::routing::{patch, post};
-use axum::{Json, Router};
 use http::StatusCode;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
 use crate::admission::Sessions;
 use crate::message::{Time, number};
@@ -16,25 +16,40 @@ use crate::problem::{JsonBody, Path, Problem};
 
 const MAX_TTL_SECONDS: u64 = 30 * 24 * 3600;
 
-pub fn routes(sessions: Arc<Sessions>) -> Router {
-    Router::new()
-        .route("/v1/sessions", post(open))
-        .route("/v1/sessions/{token}", patch(extend).put(extend).delete(end))
-        .with_state(sessions)
+pub fn routes() -> OpenApiRouter<Arc<Sessions>> {
+    OpenApiRouter::new().routes(routes!(open)).routes(routes!(extend, end))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Opening {
+    #[schema(min_length = 1)]
     from: String,
+    #[schema(min_length = 1)]
     to: String,
+    #[schema(minimum = 1, maximum = 2_592_000)]
     ttl_seconds: u64,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Extension {
+    #[schema(minimum = 1, maximum = 2_592_000)]
     ttl_seconds: u64,
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+struct Session {
+    /// Extends or ends the session. Shown only this once.
+    token: String,
+    from: String,
+    to: String,
+    expires_at: Time,
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+struct Extended {
+    expires_at: Time,
 }
 
 fn end_after(ttl_seconds: u64) -> Result<Time, Problem> {
@@ -44,31 +59,38 @@ fn end_after(ttl_seconds: u64) -> Result<Time, Problem> {
     Ok(Time::now() + Duration::from_secs(ttl_seconds))
 }
 
+/// Open a session: messages between its two numbers are critical while it lasts.
+#[utoipa::path(post, path = "/v1/sessions", request_body = Opening,
+    responses((status = CREATED, body = Session)))]
 async fn open(
     State(sessions): State<Arc<Sessions>>,
     JsonBody(opening): JsonBody<Opening>,
-) -> Result<(StatusCode, Json<Value>), Problem> {
+) -> Result<(StatusCode, Json<Session>), Problem> {
     let [from, to] = [&opening.from, &opening.to].map(|raw| number::normalise(raw, None));
     if from.is_empty() || to.is_empty() {
         return Err(Problem::bad_request("from and to must not be empty"));
     }
     let expires_at = end_after(opening.ttl_seconds)?;
     let token = sessions.open(&from, &to, expires_at).await?;
-    let session =
-        json!({"token": token.expose(), "from": from, "to": to, "expires_at": expires_at});
+    let session = Session { token: token.expose().into(), from, to, expires_at };
     Ok((StatusCode::CREATED, Json(session)))
 }
 
+/// Set how much longer a session lasts.
+#[utoipa::path(method(patch, put), path = "/v1/sessions/{token}", request_body = Extension,
+    responses((status = OK, body = Extended)))]
 async fn extend(
     State(sessions): State<Arc<Sessions>>,
     Path(token): Path<String>,
     JsonBody(extension): JsonBody<Extension>,
-) -> Result<Json<Value>, Problem> {
+) -> Result<Json<Extended>, Problem> {
     let expires_at = end_after(extension.ttl_seconds)?;
     sessions.set_end(&token, expires_at).await?;
-    Ok(Json(json!({"expires_at": expires_at})))
+    Ok(Json(Extended { expires_at }))
 }
 
+/// End a session.
+#[utoipa::path(delete, path = "/v1/sessions/{token}", responses((status = NO_CONTENT)))]
 async fn end(
     State(sessions): State<Arc<Sessions>>,
     Path(token): Path<String>,

@@ -8,7 +8,6 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use prometheus::{IntGauge, IntGaugeVec, register_int_gauge_vec};
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use super::counts::REJECTED;
 use crate::message::Time;
@@ -23,13 +22,29 @@ static LAST_ACCEPTED: LazyLock<IntGaugeVec> = LazyLock::new(|| {
         .expect("registered once")
 });
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Rejected {
     pub at: Time,
+    #[schema(value_type = String)]
     pub peer: IpAddr,
     pub reason: &'static str,
     pub detail: String,
     pub url: String,
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct SourceReport {
+    pub name: Arc<str>,
+    provider: &'static str,
+    public_url: Option<String>,
+    /// What to enter at the provider.
+    setup: Option<String>,
+    /// `shed` or `defer`.
+    under_load: &'static str,
+    last_accepted_at: Option<Time>,
+    rejected: u64,
+    /// Newest first.
+    recent_rejections: Vec<Rejected>,
 }
 
 #[derive(Default)]
@@ -81,18 +96,18 @@ impl Door {
         rejections.recent.push_front(rejected);
     }
 
-    pub fn report(&self) -> Value {
+    pub fn report(&self) -> SourceReport {
         let last_accepted = Some(self.last_accepted_secs.get()).filter(|secs| *secs > 0);
         let rejections = self.rejections.lock();
-        json!({
-            "name": self.source.name(),
-            "provider": self.source.provider(),
-            "public_url": self.source.public_url(),
-            "setup": self.source.setup_hint(),
-            "under_load": if self.source.retries_long() { "shed" } else { "defer" },
-            "last_accepted_at": last_accepted.map(Time::from_secs),
-            "rejected": rejections.count,
-            "recent_rejections": rejections.recent,
-        })
+        SourceReport {
+            name: self.source.name().clone(),
+            provider: self.source.provider(),
+            public_url: self.source.public_url().map(Into::into),
+            setup: self.source.setup_hint(),
+            under_load: if self.source.retries_long() { "shed" } else { "defer" },
+            last_accepted_at: last_accepted.map(Time::from_secs),
+            rejected: rejections.count,
+            recent_rejections: rejections.recent.iter().cloned().collect(),
+        }
     }
 }

@@ -16,9 +16,9 @@ use axum::Router;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::request::Parts as Head;
-use serde_json::Value;
 
 use self::answer::Fate;
+pub use self::door::SourceReport;
 use self::door::{Door, Rejected};
 pub use self::drain::Drain;
 use self::intake::Intake;
@@ -106,7 +106,7 @@ impl Ingress {
         drain.has_begun() && self.doors.load().values().all(|door| drain.refuses(&door.source, now))
     }
 
-    pub fn sources(&self) -> Vec<Value> {
+    pub fn sources(&self) -> Vec<SourceReport> {
         self.doors.load().values().map(|door| door.report()).collect()
     }
 

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::Role;
 use super::chores::repeat;
 use super::stores::Stores;
-use crate::admin::{self, status::Node};
+use crate::admin::{self, AuditLog, Node, Tokens, audit_log};
 use crate::admission::{Admission, Sessions, Tuning};
 use crate::broker::Broker;
 use crate::config::Settings;
@@ -33,7 +33,7 @@ pub struct Services {
     pub ingress: Arc<Ingress>,
     pub admin: Router,
     pub stores: Stores,
-    dispatcher: Arc<Dispatcher>,
+    node: Arc<Node>,
 }
 
 /// Runs `$task` in the background, with its own clone of each named value.
@@ -67,7 +67,7 @@ impl Services {
             routes: Routes::load(ledger.clone()).await?,
             logs: Logs::new(queue.clone(), settings.queue.max_logged_twins),
             queue: queue.clone(),
-            batcher: batcher.clone(),
+            batcher,
             guard: guard.clone(),
             drain: Arc::default(),
         };
@@ -77,11 +77,11 @@ impl Services {
         tuning.refresh().await?;
         parts.sessions.refresh().await?;
 
-        let health = admin::status::health_routes(batcher, parts.drain.clone());
-        let public = health.clone().merge(admin::accounts::inbox_routes(ledger.clone()));
-        let ingress =
-            Arc::new(Ingress::new(&settings.sources, parts, admin::with_problems(public)));
-        start_chores(&ingress, &stores, &tuning, tasks, stop);
+        let tokens = Arc::new(Tokens::new(ledger.clone(), token));
+        tokens.refresh().await?;
+
+        let public = admin::public_router(&parts, ledger.clone());
+        let ingress = Arc::new(Ingress::new(&settings.sources, parts, public));
         let dispatcher =
             Dispatcher::new(ledger.clone(), &settings.delivery, settings.sources.clone())?;
         let worker = Worker { ledger: ledger.clone(), logs: ingress.parts().logs.clone() };
@@ -98,42 +98,32 @@ impl Services {
 
         let node = Arc::new(Node {
             ingress: ingress.clone(),
+            audit_log: Arc::new(AuditLog::new(ledger.clone())),
             ledger,
             broker,
+            tuning,
+            dispatcher,
+            tokens,
             queue_kind: if settings.queue.url.is_some() { "redis" } else { "embedded" },
             roles: roles.iter().map(|role| role.name()).collect(),
             started: Instant::now(),
         });
-        let open = health.merge(admin::status::metrics_routes(node.clone()));
-        let admin = admin::router(open, guarded_routes(node, tuning, dispatcher.clone()), token);
-        Ok(Self { ingress, admin, stores, dispatcher })
+        start_chores(&node, &stores, tasks, stop);
+        Ok(Self { ingress, admin: admin::router(&node), stores, node })
     }
 
     pub fn reload(&self, settings: &Settings) {
-        self.dispatcher.destinations.set_sources(settings.sources.clone());
+        self.node.dispatcher.destinations.set_sources(settings.sources.clone());
         self.ingress.set_sources(&settings.sources);
+        match settings.admin.token_or_generate(&settings.data_dir) {
+            Ok(token) => self.node.tokens.set_root(token),
+            Err(error) => tracing::error!(%error, "cannot read the admin token; the old one holds"),
+        }
     }
 }
 
-fn guarded_routes(node: Arc<Node>, tuning: Arc<Tuning>, dispatcher: Arc<Dispatcher>) -> Router {
-    let parts = node.ingress.parts();
-    admin::accounts::routes(node.ledger.clone(), parts.routes.clone())
-        .merge(admin::deliveries::routes(dispatcher))
-        .merge(admin::drain::routes(node.ingress.clone()))
-        .merge(admin::limits::routes(tuning))
-        .merge(admin::logs::routes(parts.logs.clone(), node.ledger.clone()))
-        .merge(admin::sessions::routes(parts.sessions.clone()))
-        .merge(admin::xdp::routes(parts.guard.clone()))
-        .merge(admin::status::routes(node))
-}
-
-fn start_chores(
-    ingress: &Arc<Ingress>,
-    stores: &Stores,
-    tuning: &Arc<Tuning>,
-    tasks: &mut JoinSet<()>,
-    stop: &CancellationToken,
-) {
+fn start_chores(node: &Node, stores: &Stores, tasks: &mut JoinSet<()>, stop: &CancellationToken) {
+    let Node { ingress, tuning, tokens, audit_log, .. } = node;
     let Parts { routes, sessions, logs, guard, .. } = ingress.parts();
     let ledger = &stores.ledger;
     macro_rules! chore {
@@ -146,6 +136,8 @@ fn start_chores(
     spawn!(tasks, [guard, stop], guard.run(stop));
     chore!("read the sessions", FOLLOW_INTERVAL, [sessions], sessions.refresh());
     chore!("read the saved limits", FOLLOW_INTERVAL, [tuning], tuning.refresh());
+    chore!("read the admin tokens", FOLLOW_INTERVAL, [tokens], tokens.refresh());
+    chore!("write the audit log", audit_log::FLUSH_INTERVAL, [audit_log], audit_log.flush());
     chore!("rebuild the locks", SECOND, [stores], stores.rebuild_locks());
     chore!("write the capped logs", LOG_INTERVAL, [logs], logs.flush());
     chore!("count tenants' twins", SECOND, [ingress, ledger], ingress.twins().save(&ledger));

@@ -2,7 +2,6 @@
 
 mod inbox;
 mod numbers;
-mod paging;
 mod records;
 mod tenants;
 
@@ -10,6 +9,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use http::StatusCode;
+use utoipa_axum::router::OpenApiRouter;
 
 pub use inbox::inbox_routes;
 
@@ -18,20 +18,24 @@ use crate::problem::Problem;
 use crate::routing::Routes;
 
 #[derive(Clone)]
-struct Accounts {
-    ledger: Ledger,
-    routes: Arc<Routes>,
+pub(super) struct Accounts {
+    pub ledger: Ledger,
+    pub routes: Arc<Routes>,
 }
 
 type Answer<T> = Result<axum::Json<T>, Problem>;
 
+/// These calls alone and without a token, for use inside the process.
 pub fn routes(ledger: Ledger, routes: Arc<Routes>) -> Router {
-    Router::new()
+    api().with_state(Accounts { ledger, routes }).into()
+}
+
+pub(super) fn api() -> OpenApiRouter<Accounts> {
+    OpenApiRouter::new()
         .merge(tenants::routes())
         .merge(numbers::routes())
         .merge(inbox::admin_routes())
         .merge(records::routes())
-        .with_state(Accounts { ledger, routes })
 }
 
 impl Accounts {

@@ -1,24 +1,24 @@
 //! Allocating and releasing numbers.
 
+use axum::Json;
 use axum::extract::State;
-use axum::routing::get;
-use axum::{Json, Router};
 use serde::Deserialize;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
-use super::paging::{Limit, Page, Paging};
 use super::{Accounts, Answer};
+use crate::admin::paging::{Limit, Page, Paging};
 use crate::ledger::numbers::{Allocation, Claim};
 use crate::message::Time;
 use crate::problem::{JsonBody, Path, Problem, Query};
 
-pub fn routes() -> Router<Accounts> {
-    Router::new()
-        .route("/v1/numbers", get(list))
-        .route("/v1/numbers/{number}", get(history).put(allocate).delete(release))
+pub fn routes() -> OpenApiRouter<Accounts> {
+    OpenApiRouter::new().routes(routes!(list)).routes(routes!(history, allocate, release))
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, utoipa::IntoParams)]
 #[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 struct Listing {
     tenant: Option<String>,
     after: i64,
@@ -26,12 +26,16 @@ struct Listing {
 }
 
 /// In the query of both calls that change a number, so that they can share a URL.
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 struct Place {
     source: Option<String>,
 }
 
+/// List the numbers that are allocated.
+#[utoipa::path(get, path = "/v1/numbers", params(Listing),
+    responses((status = OK, body = Page<Allocation, i64>)))]
 async fn list(
     State(accounts): State<Accounts>,
     Query(Listing { tenant, after, limit }): Query<Listing>,
@@ -40,15 +44,21 @@ async fn list(
     Ok(Json(Page::new(open, limit, |allocation| allocation.id)))
 }
 
+/// List who has held a number.
+#[utoipa::path(get, path = "/v1/numbers/{number}", params(Paging),
+    responses((status = OK, body = Page<Allocation, i64>)))]
 async fn history(
     State(accounts): State<Accounts>,
     Path(number): Path<String>,
-    Query(Paging { after, limit }): Query<Paging<i64>>,
+    Query(Paging { after, limit }): Query<Paging>,
 ) -> Answer<Page<Allocation, i64>> {
     let history = accounts.ledger.number_history(&number, after, limit.0).await?;
     Ok(Json(Page::new(history, limit, |allocation| allocation.id)))
 }
 
+/// Allocate a number to a tenant, or change its class.
+#[utoipa::path(put, path = "/v1/numbers/{number}", params(Place), request_body = Claim,
+    responses((status = OK, body = Allocation)))]
 async fn allocate(
     State(accounts): State<Accounts>,
     Path(number): Path<String>,
@@ -64,6 +74,9 @@ async fn allocate(
     Ok(Json(allocation))
 }
 
+/// Release a number.
+#[utoipa::path(delete, path = "/v1/numbers/{number}", params(Place),
+    responses((status = OK, body = Allocation)))]
 async fn release(
     State(accounts): State<Accounts>,
     Path(number): Path<String>,

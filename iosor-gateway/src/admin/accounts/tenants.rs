@@ -1,40 +1,47 @@
 //! Tenants and their wallets.
 
-use std::sync::Arc;
-
+use axum::Json;
 use axum::extract::State;
-use axum::routing::{MethodRouter, get, post};
-use axum::{Json, Router};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
-use super::paging::{Page, Paging};
 use super::{Accounts, Answer};
+use crate::admin::paging::{NamePaging, Page};
 use crate::ledger::tenants::{Tenant, TenantChange};
 use crate::ledger::wallet::{Kind, Posted, Posting, Statement};
 use crate::message::Time;
 use crate::problem::{JsonBody, Path, Problem, Query};
 
-pub fn routes() -> Router<Accounts> {
-    Router::new()
-        .route("/v1/tenants", get(list))
-        .route("/v1/tenants/{id}", get(show).put(put))
-        .route("/v1/tenants/{id}/credits", posting(Kind::Credit))
-        .route("/v1/tenants/{id}/charges", posting(Kind::Charge))
-        .route("/v1/tenants/{id}/corrections", posting(Kind::Correction))
-        .route("/v1/tenants/{id}/statements/{month}", get(statement))
+pub fn routes() -> OpenApiRouter<Accounts> {
+    OpenApiRouter::new()
+        .routes(routes!(list))
+        .routes(routes!(show, put))
+        .routes(routes!(credit))
+        .routes(routes!(charge))
+        .routes(routes!(correct))
+        .routes(routes!(statement))
 }
 
+/// List the tenants.
+#[utoipa::path(get, path = "/v1/tenants", params(NamePaging),
+    responses((status = OK, body = Page<Tenant, String>)))]
 async fn list(
     State(accounts): State<Accounts>,
-    Query(Paging { after, limit }): Query<Paging<String>>,
-) -> Answer<Page<Tenant, Arc<str>>> {
+    Query(NamePaging { after, limit }): Query<NamePaging>,
+) -> Answer<Page<Tenant, String>> {
     let tenants = accounts.ledger.tenants(after, limit.0, Time::now()).await?;
-    Ok(Json(Page::new(tenants, limit, |tenant| tenant.id.clone())))
+    Ok(Json(Page::new(tenants, limit, |tenant| tenant.id.to_string())))
 }
 
+/// Show a tenant's terms and wallet.
+#[utoipa::path(get, path = "/v1/tenants/{id}", responses((status = OK, body = Tenant)))]
 async fn show(State(accounts): State<Accounts>, Path(id): Path<String>) -> Answer<Tenant> {
     Ok(Json(accounts.ledger.tenant(&id, Time::now()).await?))
 }
 
+/// Create a tenant, or change the terms that are given.
+#[utoipa::path(put, path = "/v1/tenants/{id}", request_body = TenantChange,
+    responses((status = OK, body = Tenant)))]
 async fn put(
     State(accounts): State<Accounts>,
     Path(id): Path<String>,
@@ -45,17 +52,42 @@ async fn put(
     Ok(Json(tenant))
 }
 
-fn posting(kind: Kind) -> MethodRouter<Accounts> {
-    post(
-        async move |State(accounts): State<Accounts>,
-                    Path(id): Path<String>,
-                    JsonBody(posting): JsonBody<Posting>|
-                    -> Answer<Posted> {
-            Ok(Json(accounts.ledger.post(&id, kind, posting, Time::now()).await?))
-        },
-    )
+/// Add to a wallet. Repeating a reference credits nothing.
+#[utoipa::path(post, path = "/v1/tenants/{id}/credits", request_body = Posting,
+    responses((status = OK, body = Posted)))]
+async fn credit(
+    State(accounts): State<Accounts>,
+    Path(id): Path<String>,
+    JsonBody(posting): JsonBody<Posting>,
+) -> Answer<Posted> {
+    Ok(Json(accounts.ledger.post(&id, Kind::Credit, posting, Time::now()).await?))
 }
 
+/// Take a fee from a wallet, once for each reference.
+#[utoipa::path(post, path = "/v1/tenants/{id}/charges", request_body = Posting,
+    responses((status = OK, body = Posted)))]
+async fn charge(
+    State(accounts): State<Accounts>,
+    Path(id): Path<String>,
+    JsonBody(posting): JsonBody<Posting>,
+) -> Answer<Posted> {
+    Ok(Json(accounts.ledger.post(&id, Kind::Charge, posting, Time::now()).await?))
+}
+
+/// Take back all or part of a credit.
+#[utoipa::path(post, path = "/v1/tenants/{id}/corrections", request_body = Posting,
+    responses((status = OK, body = Posted)))]
+async fn correct(
+    State(accounts): State<Accounts>,
+    Path(id): Path<String>,
+    JsonBody(posting): JsonBody<Posting>,
+) -> Answer<Posted> {
+    Ok(Json(accounts.ledger.post(&id, Kind::Correction, posting, Time::now()).await?))
+}
+
+/// Show a tenant's statement for a month.
+#[utoipa::path(get, path = "/v1/tenants/{id}/statements/{month}",
+    responses((status = OK, body = Statement)))]
 async fn statement(
     State(accounts): State<Accounts>,
     Path((id, month)): Path<(String, String)>,

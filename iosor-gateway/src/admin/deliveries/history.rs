@@ -8,7 +8,6 @@ use axum::response::Response;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::Api;
 use super::control::Choice;
@@ -23,8 +22,9 @@ use crate::problem::{JsonBody, Path, Problem, Query};
 
 const PAGE_ROWS: u32 = 1000;
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, utoipa::IntoParams)]
 #[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct Filter {
     endpoint: Option<String>,
     key: Option<Key>,
@@ -63,7 +63,7 @@ impl Listed for DeadLetter {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 struct Found<T> {
     endpoint: String,
     #[serde(skip)]
@@ -105,6 +105,9 @@ async fn list<T: Listed>(api: Api, owner: &str, filter: Filter) -> Result<Respon
     export::respond(format, T::COLUMNS, stream::iter(endpoints).flat_map(of_each)).await
 }
 
+/// Export the attempts to deliver.
+#[utoipa::path(get, path = "/attempts", params(Filter),
+    responses((status = OK, content((Found<Attempt> = "application/x-ndjson"), (String = "text/csv")))))]
 pub async fn attempts(
     State(api): State<Api>,
     Path(owner): Path<String>,
@@ -113,6 +116,9 @@ pub async fn attempts(
     list::<Attempt>(api, &owner, filter).await
 }
 
+/// Export the deliveries that were given up.
+#[utoipa::path(get, path = "/dead-letters", params(Filter),
+    responses((status = OK, content((Found<DeadLetter> = "application/x-ndjson"), (String = "text/csv")))))]
 pub async fn dead_letters(
     State(api): State<Api>,
     Path(owner): Path<String>,
@@ -121,31 +127,44 @@ pub async fn dead_letters(
     list::<DeadLetter>(api, &owner, filter).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Range {
     since: Option<Time>,
     until: Option<Time>,
 }
 
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct Replayed {
+    replayed: u64,
+}
+
+/// Deliver dead letters again: all, or those of a time.
+#[utoipa::path(post, path = "/dead-letters/replay", params(Choice), request_body = Range,
+    responses((status = OK, body = Replayed)))]
 pub async fn replay_range(
     State(api): State<Api>,
     Path(owner): Path<String>,
     Query(Choice { endpoint }): Query<Choice>,
     JsonBody(Range { since, until }): JsonBody<Range>,
-) -> Result<Json<Value>, Problem> {
+) -> Result<Json<Replayed>, Problem> {
     let filter = Filter { endpoint, since, until, ..Filter::default() };
-    Ok(Json(json!({"replayed": change_all(&api, &owner, filter, replay).await?})))
+    Ok(Json(Replayed { replayed: change_all(&api, &owner, filter, replay).await? }))
 }
 
+/// Deliver one dead letter again.
+#[utoipa::path(post, path = "/dead-letters/{key}/replay",
+    responses((status = OK, body = Replayed)))]
 pub async fn replay_one(
     State(api): State<Api>,
     Path((owner, key)): Path<(String, Key)>,
-) -> Result<Json<Value>, Problem> {
+) -> Result<Json<Replayed>, Problem> {
     change_one(&api, &owner, key, replay).await?;
-    Ok(Json(json!({"replayed": 1})))
+    Ok(Json(Replayed { replayed: 1 }))
 }
 
+/// Discard a dead letter.
+#[utoipa::path(delete, path = "/dead-letters/{key}", responses((status = NO_CONTENT)))]
 pub async fn discard(
     State(api): State<Api>,
     Path((owner, key)): Path<(String, Key)>,

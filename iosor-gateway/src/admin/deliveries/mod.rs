@@ -6,8 +6,8 @@ mod setup;
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::routing::{delete, get, post, put};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
 use crate::delivery::Dispatcher;
 use crate::ledger::deliveries::endpoints::{
@@ -17,32 +17,38 @@ use crate::ledger::{Ledger, tenants};
 use crate::problem::Problem;
 
 #[derive(Clone)]
-struct Api {
-    dispatcher: Arc<Dispatcher>,
-    kind: Kind,
+pub struct Api {
+    pub dispatcher: Arc<Dispatcher>,
+    pub kind: Kind,
 }
 
-pub fn routes(dispatcher: Arc<Dispatcher>) -> Router {
-    let api = |kind| Api { dispatcher: dispatcher.clone(), kind };
+pub fn webhook_routes() -> OpenApiRouter<Api> {
     let webhook = shared_routes()
-        .route("/rotate-secret", post(setup::rotate_secret))
-        .route("/keywords/{keyword}", put(setup::put_keyword).delete(setup::delete_keyword));
-    Router::new()
-        .nest("/v1/tenants/{id}/webhook", webhook.with_state(api(Kind::Tenant)))
-        .nest("/v1/sources/{name}/forwarding", shared_routes().with_state(api(Kind::Source)))
+        .routes(routes!(setup::rotate_secret))
+        .routes(routes!(setup::put_keyword, setup::delete_keyword));
+    OpenApiRouter::new().nest("/v1/tenants/{id}/webhook", webhook)
 }
 
-fn shared_routes() -> Router<Api> {
-    Router::new()
-        .route("/", get(control::show))
-        .route("/test", post(control::test))
-        .route("/pause", post(control::pause))
-        .route("/resume", post(control::resume))
-        .route("/attempts", get(history::attempts))
-        .route("/dead-letters", get(history::dead_letters))
-        .route("/dead-letters/replay", post(history::replay_range))
-        .route("/dead-letters/{key}", delete(history::discard))
-        .route("/dead-letters/{key}/replay", post(history::replay_one))
+pub fn forwarding_routes() -> OpenApiRouter<Api> {
+    OpenApiRouter::new().nest("/v1/sources/{source}/forwarding", shared_routes())
+}
+
+fn shared_routes() -> OpenApiRouter<Api> {
+    OpenApiRouter::new()
+        .routes(routes!(control::show))
+        .routes(routes!(control::test))
+        .routes(routes!(control::pause))
+        .routes(routes!(control::resume))
+        .routes(routes!(history::attempts))
+        .routes(routes!(history::dead_letters))
+        .routes(routes!(history::replay_range))
+        .routes(routes!(history::discard))
+        .routes(routes!(history::replay_one))
+}
+
+/// Endpoints are listed by name, with the usual one first.
+fn rank(name: &str) -> (bool, &str) {
+    (!["", MAIN, FORWARDED_MESSAGES].contains(&name), name)
 }
 
 impl Api {
@@ -57,7 +63,7 @@ impl Api {
             Kind::Tenant => self.tenant_endpoints(owner.clone()).await?,
             Kind::Source => self.source_endpoints(owner.clone()).await?,
         };
-        found.sort_by_key(|endpoint| ![MAIN, FORWARDED_MESSAGES].contains(&&*endpoint.name));
+        found.sort_by(|one, other| rank(&one.name).cmp(&rank(&other.name)));
         if let Some(name) = name {
             found.retain(|endpoint| endpoint.name == name);
             if found.is_empty() {

@@ -5,8 +5,7 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
 use super::Api;
 use crate::ledger::deliveries::endpoints::{self, keyword_endpoint_name};
@@ -19,18 +18,28 @@ use crate::secret::Secret;
 
 const MAX_OVERLAP: Duration = Duration::from_secs(30 * 24 * 3600);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rotation {
+    #[schema(value_type = Option<String>, pattern = "^whsec_")]
     webhook_secret: Option<Secret>,
+    #[schema(maximum = 2_592_000)]
     overlap_seconds: Option<u64>,
 }
 
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct Rotated {
+    webhook_secret: String,
+}
+
+/// Change the signing secret. The old one also signs for a while.
+#[utoipa::path(post, path = "/rotate-secret", request_body = Rotation,
+    responses((status = OK, body = Rotated)))]
 pub async fn rotate_secret(
     State(api): State<Api>,
     Path(tenant): Path<String>,
     JsonBody(rotation): JsonBody<Rotation>,
-) -> Result<Json<Value>, Problem> {
+) -> Result<Json<Rotated>, Problem> {
     let overlap = rotation.overlap_seconds.map_or(DEFAULT_OVERLAP, Duration::from_secs);
     if overlap > MAX_OVERLAP {
         let most = MAX_OVERLAP.as_secs();
@@ -43,22 +52,34 @@ pub async fn rotate_secret(
         secrets::rotate(tx, &tenant, &key, Time::now() + overlap)?;
         Ok(key)
     });
-    Ok(Json(json!({"webhook_secret": rotate.await?.expose()})))
+    Ok(Json(Rotated { webhook_secret: rotate.await?.expose() }))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KeywordEndpoint {
     url: String,
 }
 
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct KeywordRoute {
+    name: String,
+    url: String,
+    /// Only if this call generated it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    webhook_secret: Option<String>,
+}
+
+/// Send one keyword's messages to a URL of their own.
+#[utoipa::path(put, path = "/keywords/{keyword}", request_body = KeywordEndpoint,
+    responses((status = OK, body = KeywordRoute)))]
 pub async fn put_keyword(
     State(api): State<Api>,
     Path((tenant, word)): Path<(String, String)>,
     JsonBody(KeywordEndpoint { url }): JsonBody<KeywordEndpoint>,
-) -> Result<Json<Value>, Problem> {
+) -> Result<Json<KeywordRoute>, Problem> {
     let name = keyword_endpoint_name(&word);
-    let mut shown = json!({"name": name, "url": url});
+    let shown = KeywordRoute { name: name.clone(), url: url.clone(), webhook_secret: None };
     let put = api.ledger().write(move |tx| {
         tenants::require(tx, &tenant)?;
         let mut words = tenants::keywords(tx, &tenant)?;
@@ -72,12 +93,11 @@ pub async fn put_keyword(
         }
         endpoints::set_url(tx, &tenant, &name, Some(&url), Time::now())
     });
-    if let Some(generated) = put.await? {
-        shown["webhook_secret"] = generated.into();
-    }
-    Ok(Json(shown))
+    Ok(Json(KeywordRoute { webhook_secret: put.await?, ..shown }))
 }
 
+/// Send a keyword's messages to the usual URL again.
+#[utoipa::path(delete, path = "/keywords/{keyword}", responses((status = NO_CONTENT)))]
 pub async fn delete_keyword(
     State(api): State<Api>,
     Path((tenant, word)): Path<(String, String)>,
