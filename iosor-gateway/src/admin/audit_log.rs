@@ -45,6 +45,8 @@ const PLAIN_FIELDS: &[&str] = &[
     "source",
     "tenant",
     "until",
+    "xdp_allowed_ranges",
+    "xdp_denied_ranges",
     "xdp_learned_for",
     "xdp_shed_lease",
 ];

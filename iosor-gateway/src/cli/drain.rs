@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 use super::client::Client;
 use crate::admin::drain::Progress;
-use crate::config::Settings;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -26,8 +25,7 @@ pub struct Options {
     cancel: bool,
 }
 
-pub async fn run(settings: &Settings, options: &Options) -> anyhow::Result<()> {
-    let client = Client::new(settings)?;
+pub async fn run(client: &Client, options: &Options) -> anyhow::Result<()> {
     if options.cancel {
         client.admin(Method::DELETE, "/v1/drain", None).await?;
         println!("This node takes messages again.");

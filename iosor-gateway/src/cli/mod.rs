@@ -1,5 +1,6 @@
 //! The command line.
 
+mod api;
 mod backup;
 mod client;
 mod drain;
@@ -7,12 +8,15 @@ mod drill;
 mod init;
 mod migrate;
 
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use serde_json::Value;
 
+use self::client::{CallError, Target};
 use crate::config::{Settings, SettingsError};
 use crate::ledger::Ledger;
 use crate::logging;
@@ -22,9 +26,11 @@ use crate::serve::{self, Role};
 #[derive(Parser)]
 #[command(name = "iosor", version)]
 struct Arguments {
-    /// The settings file.
-    #[arg(long, short, global = true, default_value = "iosor.toml", value_name = "FILE")]
-    config: PathBuf,
+    #[command(flatten)]
+    target: Target,
+    /// Print the API's answers as JSON, a line for each row, with amounts in micros.
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
     #[command(subcommand)]
     command: Command,
 }
@@ -48,6 +54,10 @@ enum Command {
     Drain(drain::Options),
     /// Checks the ledger's invariants, also while iosor runs. Exits 1 on any breach.
     Audit,
+    /// Prints a script that completes iosor's commands in a shell.
+    Completions { shell: clap_complete::Shell },
+    /// Prints the manual page, or writes one for each command into a folder.
+    Man { folder: Option<PathBuf> },
     /// Writes a consistent copy of the ledger to a new file, also while iosor runs.
     Backup { file: PathBuf },
     /// Fills an empty ledger from a backup, and audits it. Stop every node first.
@@ -63,15 +73,38 @@ enum Command {
     },
 }
 
-/// Exits 0 on success, 2 when the arguments or settings are wrong, and otherwise 1.
 pub fn main() -> ExitCode {
-    let Err(error) = run(Arguments::parse()) else { return ExitCode::SUCCESS };
+    let Err(error) = parse_and_run() else { return ExitCode::SUCCESS };
+    // A reader such as `head` has had all that it wants.
+    if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
     eprintln!("iosor: {error:#}");
-    ExitCode::from(if error.is::<SettingsError>() { 2 } else { 1 })
+    let otherwise = if error.is::<SettingsError>() { 2 } else { 1 };
+    ExitCode::from(error.downcast_ref().map_or(otherwise, CallError::exit_code))
 }
 
-fn run(Arguments { config, command }: Arguments) -> anyhow::Result<()> {
+fn command(document: &Value) -> clap::Command {
+    let exit_codes = "Exit codes: 0 success, 1 failure, 2 wrong arguments or settings, 3 not found, \
+                      4 conflict, 5 token refused, 6 out of reach (a retry can help).";
+    api::add_commands(Arguments::command(), document).after_help(exit_codes)
+}
+
+fn parse_and_run() -> anyhow::Result<()> {
+    let document = crate::admin::document();
+    let given = command(&document).get_matches();
+    let target = Target::from_matches(&given)?;
+    match api::chosen(&given, &document) {
+        Some((operation, given)) => block_on(api::run(&target.client()?, &operation, given)),
+        None => run(&target, Command::from_arg_matches(&given)?, command(&document)),
+    }
+}
+
+fn run(target: &Target, command: Command, all_commands: clap::Command) -> anyhow::Result<()> {
+    let config = target.config.clone();
     match command {
+        Command::Completions { shell } => completions(shell, all_commands),
+        Command::Man { folder } => manual(folder.as_deref(), all_commands),
         Command::Init => block_on(init::run(&config)),
         Command::Serve { role } => {
             let settings = Settings::load(&config)?;
@@ -81,7 +114,7 @@ fn run(Arguments { config, command }: Arguments) -> anyhow::Result<()> {
         Command::Drill { source } => {
             block_on(drill::run(&Settings::load(&config)?, source.as_deref()))
         }
-        Command::Drain(options) => block_on(drain::run(&Settings::load(&config)?, &options)),
+        Command::Drain(options) => block_on(drain::run(&target.client()?, &options)),
         Command::Backup { file } => backup::save(&Settings::load(&config)?, &file),
         Command::Restore { file } => backup::restore(&Settings::load(&config)?, &file),
         Command::Migrate { to, ca_file } => {
@@ -95,10 +128,24 @@ fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
 }
 
+fn completions(shell: clap_complete::Shell, mut commands: clap::Command) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut commands, "iosor", &mut script);
+    Ok(io::stdout().write_all(&script)?)
+}
+
+fn manual(folder: Option<&Path>, commands: clap::Command) -> anyhow::Result<()> {
+    let Some(folder) = folder else {
+        return Ok(clap_mangen::Man::new(commands).render(&mut io::stdout())?);
+    };
+    std::fs::create_dir_all(folder)?;
+    Ok(clap_mangen::generate_to(commands, folder)?)
+}
+
 async fn audit(settings: &Settings) -> anyhow::Result<()> {
     let ledger = Ledger::open_existing(&settings.ledger, &settings.billing, &settings.data_dir)?;
     let report = ledger.audit().await?;
-    println!("{report}");
+    writeln!(io::stdout(), "{report}")?;
     ensure!(report.is_sound(), "the ledger breaks its invariants");
     Ok(())
 }
