@@ -4,6 +4,7 @@ mod broker;
 mod chaos;
 mod cluster;
 mod connections;
+mod console;
 mod delivery;
 mod demo;
 mod ingest;
@@ -58,6 +59,7 @@ enum Suite {
     Delivery,
     Overload,
     Connections,
+    Console,
     Xdp,
     Soak,
     Demo,
@@ -108,6 +110,7 @@ async fn run_suites(options: Options) -> anyhow::Result<()> {
             Suite::Delivery => delivery::run(&options).await?,
             Suite::Overload => overload::run(&options).await?,
             Suite::Connections => connections::run(&options).await?,
+            Suite::Console => console::run(&options).await?,
             Suite::Xdp => xdp::run(&options).await?,
             Suite::Soak => soak::run(&options).await?,
             Suite::Demo => demo::run(&options).await?,

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::{ebpf, fuzz, host, lua};
+use crate::{console, ebpf, fuzz, host, lua};
 
 pub fn run() -> Result<()> {
     host::run(host::cargo().args(["fmt", "--all", "--check"]))?;
@@ -10,5 +10,6 @@ pub fn run() -> Result<()> {
     host::run(host::cargo().args(clippy))?;
     lua::lint()?;
     fuzz::lint()?;
+    console::lint()?;
     ebpf::lint()
 }

@@ -1,6 +1,7 @@
 //! `cargo xtask`: runs, tests and benchmarks iosor.
 
 mod bench;
+mod console;
 mod ebpf;
 mod fuzz;
 mod host;

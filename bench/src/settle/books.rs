@@ -82,7 +82,7 @@ impl Books {
         Ok(messages as f64 / elapsed.as_secs_f64())
     }
 
-    fn work(&self) -> Work {
+    pub fn work(&self) -> Work {
         let key = Key(rand::random());
         let sms = Sms {
             id: Some(key.to_string()),

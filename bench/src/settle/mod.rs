@@ -1,6 +1,6 @@
 //! How fast the ledger settles, and whether its size slows anything.
 
-mod books;
+pub mod books;
 pub mod peer;
 mod postgres;
 mod routes;

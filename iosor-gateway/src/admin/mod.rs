@@ -1,8 +1,10 @@
 //! The admin API. Each file serves one group of paths, and describes them for `/openapi.json`.
 
 pub mod accounts;
+pub mod activity;
 pub mod audit_log;
 mod auth;
+mod console;
 mod deliveries;
 pub mod drain;
 pub mod export;
@@ -10,6 +12,7 @@ mod limits;
 mod logs;
 pub mod openapi;
 mod paging;
+mod search;
 mod sessions;
 mod status;
 mod tokens;
@@ -47,6 +50,7 @@ pub struct Node {
     pub dispatcher: Arc<Dispatcher>,
     pub tokens: Arc<Tokens>,
     pub audit_log: Arc<AuditLog>,
+    pub activity: Arc<activity::Activity>,
     pub queue_kind: &'static str,
     pub roles: Vec<&'static str>,
     pub started: Instant,
@@ -63,7 +67,7 @@ pub fn router(node: &Arc<Node>) -> Router {
     let api = assemble(Some(node));
     let document = Bytes::from(openapi::complete(&api.document).to_string());
     let document = async move || ([(header::CONTENT_TYPE, "application/json")], document.clone());
-    with_problems(api.router.route("/openapi.json", get(document)))
+    with_problems(api.router.merge(console::routes()).route("/openapi.json", get(document)))
         .layer(axum::middleware::from_fn_with_state(node.clone(), auth::guard))
 }
 
@@ -87,12 +91,14 @@ fn assemble(node: Option<&Arc<Node>>) -> Assembly<'_> {
         ledger: node.ledger.clone(),
         routes: node.parts().routes.clone(),
     });
+    api.mount(activity::routes(), |node| node.activity.clone());
     api.mount(audit_log::routes(), |node| node.audit_log.clone());
     api.mount(deliveries::forwarding_routes(), deliveries_of(Kind::Source));
     api.mount(deliveries::webhook_routes(), deliveries_of(Kind::Tenant));
     api.mount(drain::routes(), |node| node.ingress.clone());
     api.mount(limits::routes(), |node| node.tuning.clone());
     api.mount(logs::routes(), |node| (node.parts().logs.clone(), node.ledger.clone()));
+    api.mount(search::routes(), |node| node.ledger.clone());
     api.mount(sessions::routes(), |node| node.parts().sessions.clone());
     api.mount(status::health_routes(), |node| {
         (node.parts().batcher.clone(), node.parts().drain.clone())

@@ -104,10 +104,12 @@ impl Services {
             tuning,
             dispatcher,
             tokens,
+            activity: Arc::default(),
             queue_kind: if settings.queue.url.is_some() { "redis" } else { "embedded" },
             roles: roles.iter().map(|role| role.name()).collect(),
             started: Instant::now(),
         });
+        spawn!(tasks, [node, stop], admin::activity::follow(&node, stop));
         start_chores(&node, &stores, tasks, stop);
         Ok(Self { ingress, admin: admin::router(&node), stores, node })
     }

@@ -59,8 +59,11 @@ pub const CALLS: &[Call] = calls! {
     "limits set": PATCH "/v1/limits";
     "limits reset": DELETE "/v1/limits/{name}";
     "limits reset-all": DELETE "/v1/limits";
+    "message search": GET "/v1/messages" MESSAGES;
+    "message show": GET "/v1/messages/{key}";
     "message export": GET "/v1/messages/export" MESSAGES;
     "message erase-sender": DELETE "/v1/senders/{number}";
+    "node activity": GET "/v1/activity";
     "node health": GET "/healthz";
     "node ready": GET "/readyz";
     "node metrics": GET "/metrics";

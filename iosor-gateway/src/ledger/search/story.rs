@@ -16,7 +16,6 @@ const MAX_ROWS: usize = 200;
 pub struct Story {
     #[schema(value_type = Object)]
     pub message: Message,
-    #[schema(value_type = Option<Object>)]
     pub debit: Option<Entry>,
     /// Those that still wait, or are dead letters. One that succeeded shows only in `attempts`.
     pub deliveries: Vec<OpenDelivery>,
@@ -34,9 +33,7 @@ record! {
         pub state: String,
         pub attempts: u32,
         /// Null for a dead letter.
-        #[schema(value_type = Option<String>, format = DateTime)]
         pub due_at: Option<Time>,
-        #[schema(value_type = Option<String>, format = DateTime)]
         pub dead_at: Option<Time>,
         pub dead_reason: Option<String>,
     }
@@ -50,7 +47,6 @@ record! {
         pub name: String,
         /// From 1, and from 1 again after a replay.
         pub number: u32,
-        #[schema(value_type = String, format = DateTime)]
         pub at: Time,
         pub duration_ms: u32,
         pub status: Option<u16>,
