@@ -2,6 +2,7 @@
 
 mod bucket;
 mod limits;
+mod pacing;
 mod sessions;
 mod tenants;
 mod tuning;
@@ -19,6 +20,7 @@ use prometheus::IntCounter;
 
 use self::bucket::{Bucket, KeyedBuckets};
 pub use self::limits::{GatewayLimits, Limits};
+pub use self::pacing::Pacer;
 pub use self::sessions::Sessions;
 use self::tenants::Offered;
 pub use self::tuning::Tuning;
@@ -54,6 +56,7 @@ struct Policy {
 }
 
 pub struct Admission {
+    pub pacer: Pacer,
     policy: ArcSwap<Policy>,
     /// Only tenants that have a rate.
     tenant_buckets: Mutex<HashMap<Arc<str>, Arc<Bucket>>>,
@@ -109,6 +112,7 @@ impl Admission {
     pub fn new(limits: GatewayLimits) -> Self {
         LazyLock::force(&WOULD_SHED);
         Self {
+            pacer: Pacer::default(),
             policy: ArcSwap::from_pointee(Policy::new(limits, None)),
             tenant_buckets: Mutex::default(),
             offered: Mutex::new(Offered::new(Instant::now())),

@@ -26,6 +26,7 @@ pub enum Fate {
 pub struct Answer {
     pub fate: Fate,
     pub is_anything_new: bool,
+    pub is_anything_critical: bool,
     messages: usize,
     key: Option<Key>,
 }

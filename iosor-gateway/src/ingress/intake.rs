@@ -78,6 +78,7 @@ impl<'a> Intake<'a> {
 
         let placement = self.place(&sms);
         let class = placement.class;
+        self.answer.is_anything_critical |= class == Class::Critical;
         let Some(lane) = self.admit(placement) else {
             SHED[class as usize].inc();
             return;

@@ -134,6 +134,12 @@ impl Ingress {
         if answer.fate == Fate::Shed {
             self.parts.guard.note_shed(peer.socket_ip());
         }
+        let pacer = &self.parts.admission.pacer;
+        if answer.is_anything_critical {
+            pacer.note_critical();
+        } else if let Some(pause) = pacer.pause() {
+            Box::pin(tokio::time::sleep(pause)).await;
+        }
         match unparsed {
             // A 503 comes first, so that the readable items are sent again.
             Some(error) if answer.fate < Fate::Shed => {

@@ -126,7 +126,7 @@ impl Services {
 
 fn start_chores(node: &Node, stores: &Stores, tasks: &mut JoinSet<()>, stop: &CancellationToken) {
     let Node { ingress, tuning, tokens, audit_log, .. } = node;
-    let Parts { routes, sessions, logs, guard, .. } = ingress.parts();
+    let Parts { routes, sessions, logs, guard, admission, .. } = ingress.parts();
     let ledger = &stores.ledger;
     macro_rules! chore {
         ($what:literal, $interval:expr, [$($name:ident),*], $chore:expr) => {{
@@ -135,6 +135,9 @@ fn start_chores(node: &Node, stores: &Stores, tasks: &mut JoinSet<()>, stop: &Ca
         }};
     }
     spawn!(tasks, [routes, stop], routes.follow(stop));
+    spawn!(tasks, [admission, stop], async {
+        stop.run_until_cancelled(admission.pacer.run()).await;
+    });
     spawn!(tasks, [guard, stop], guard.run(stop));
     chore!("read the sessions", FOLLOW_INTERVAL, [sessions], sessions.refresh());
     chore!("read the saved limits", FOLLOW_INTERVAL, [tuning], tuning.refresh());
