@@ -53,7 +53,7 @@ pub async fn run() -> Result<()> {
 }
 
 async fn add_tenant(node: &Gateway, admin_token: &str) -> Result<()> {
-    let credit = json!({"amount_micros": 10_000_000, "reference": "opening"});
+    let credit = json!({"amount_micros": 100_000_000, "reference": "opening"});
     for (method, path, body) in [
         (Method::PUT, format!("tenants/{TENANT}"), json!({"price_micros": 5000})),
         (Method::POST, format!("tenants/{TENANT}/credits"), credit),

@@ -9,7 +9,7 @@ use super::subject::{Subject, WINDOW, next_sms, settings};
 
 /// In bytes, as `used_memory` counts them, without clients' buffers.
 async fn per_id(ids: usize, remember: impl AsyncFnOnce(String) -> Result<()>) -> Result<f64> {
-    let redis = Redis::start_with(&["--appendonly", "no"]).await;
+    let redis = Redis::start_with(&["--appendonly", "no", "--latency-tracking", "no"]).await;
     let used = async || -> Result<f64> {
         redis.try_query::<()>(&["CLIENT", "KILL", "TYPE", "normal"]).await?;
         Ok(redis.info("used_memory").await.context("no INFO")?.parse()?)
