@@ -91,7 +91,7 @@ pub fn check(history: &History) -> Verdict {
     let mut traces: HashMap<_, _> = history.rows.iter().map(|row| (&row.key, trace(row))).collect();
     for Debit { key, tenant, amount_micros } in &history.debits {
         let is_owed =
-            |row: &Record| row.tenant.as_ref() == Some(tenant) && *amount_micros == -PRICE_MICROS;
+            |row: &Record| row.tenant.as_ref() == Some(tenant) && *amount_micros == PRICE_MICROS;
         match traces.get_mut(key).filter(|trace| is_owed(trace.row)) {
             Some(trace) if trace.is_charged => verdict.note(Breach::SecondDebit, &trace.row.id),
             Some(trace) => trace.is_charged = true,
@@ -144,7 +144,7 @@ mod tests {
         let (id, tenant, text) =
             (number.to_string(), message::tenant(number), message::text(number));
         let row = Record { key: key.into(), id, tenant: Some(tenant.clone()), text };
-        history.debits.push(Debit { key: key.into(), tenant, amount_micros: -PRICE_MICROS });
+        history.debits.push(Debit { key: key.into(), tenant, amount_micros: PRICE_MICROS });
         history.deliveries.push(row.clone());
         history.rows.push(row);
     }

@@ -20,7 +20,7 @@ use tokio::time::sleep;
 
 use self::checker::{Breach, History};
 use self::faults::{Fault, Step};
-use self::provider::Provider;
+use self::provider::{Provider, Tally};
 use self::queue::Queue;
 use self::world::{Servers, World};
 use crate::kit::table::{Table, thousands};
@@ -124,7 +124,7 @@ async fn endure(
         // A short run does not wait, so each fault strikes during the recovery from the last.
         if options.long {
             let Some(caught_up) = world.delivered(provider.sent, PATIENCE).await else { break };
-            rows.push((fault, [hold, tally.longest_wait, caught_up], tally.retries));
+            rows.push((fault, [hold, tally.longest_wait, caught_up], tally));
         }
     }
     world.delivered(provider.sent, PATIENCE).await;
@@ -141,18 +141,20 @@ async fn endure(
     Ok(())
 }
 
-fn table_of_faults(mut rows: Vec<(Fault, [Duration; 3], u64)>) -> Table {
+fn table_of_faults(mut rows: Vec<(Fault, [Duration; 3], Tally)>) -> Table {
     let mut table = Table::new([
         "Fault",
         "Held for",
         "Longest wait for a 2xx",
         "All delivered after",
-        "Retries",
+        "503s",
+        "Unanswered",
     ]);
     rows.sort_by_key(|(fault, ..)| *fault as u8);
-    for (fault, times, retries) in rows {
+    for (fault, times, Tally { retries, refused, .. }) in rows {
         let [hold, wait, caught_up] = times.map(|time| format!("{:.2} s", time.as_secs_f64()));
-        table.row([format!("`{}`", fault.name()), hold, wait, caught_up, retries.to_string()]);
+        let [refused, unanswered] = [refused, retries - refused].map(|count| count.to_string());
+        table.row([format!("`{}`", fault.name()), hold, wait, caught_up, refused, unanswered]);
     }
     table
 }

@@ -35,6 +35,8 @@ pub struct Tally {
     pub copies: u64,
     /// Requests that were refused, cut off or not answered in time.
     pub retries: u64,
+    /// Those of them that had a 503.
+    pub refused: u64,
     /// From a batch's first attempt to its 2xx.
     pub longest_wait: Duration,
 }
@@ -43,6 +45,7 @@ impl Tally {
     fn add(&mut self, other: Self) {
         self.copies += other.copies;
         self.retries += other.retries;
+        self.refused += other.refused;
         self.longest_wait = self.longest_wait.max(other.longest_wait);
     }
 }
@@ -120,7 +123,7 @@ async fn post_until_acknowledged(
     body: Bytes,
     copies: u64,
 ) -> Result<Tally> {
-    let (started, mut retries) = (Instant::now(), 0);
+    let (started, mut retries, mut refused) = (Instant::now(), 0, 0);
     loop {
         let gateway = gateways[(first_gateway + retries as usize) % gateways.len()];
         let request = http.post(format!("http://{gateway}/in/main")).bearer_auth(SOURCE_TOKEN);
@@ -130,11 +133,15 @@ async fn post_until_acknowledged(
                 return Ok(Tally {
                     copies,
                     retries: retries.into(),
+                    refused,
                     longest_wait: started.elapsed(),
                 });
             }
             Ok(reply) if reply.status != 503 => bail!("a valid batch was answered with {reply:?}"),
-            failure => ensure!(started.elapsed() < PATIENCE, "never acknowledged: {failure:?}"),
+            failure => {
+                ensure!(started.elapsed() < PATIENCE, "never acknowledged: {failure:?}");
+                refused += u64::from(failure.is_ok());
+            }
         }
         retries += 1;
         sleep(RETRY_PAUSE).await;
