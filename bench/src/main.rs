@@ -14,6 +14,7 @@ mod providers;
 mod redis;
 mod settle;
 mod soak;
+mod wide;
 mod xdp;
 
 use anyhow::Context;
@@ -61,6 +62,7 @@ enum Suite {
     Connections,
     Console,
     Xdp,
+    Wide,
     Soak,
     Demo,
 }
@@ -112,6 +114,7 @@ async fn run_suites(options: Options) -> anyhow::Result<()> {
             Suite::Connections => connections::run(&options).await?,
             Suite::Console => console::run(&options).await?,
             Suite::Xdp => xdp::run(&options).await?,
+            Suite::Wide => wide::run(&options).await?,
             Suite::Soak => soak::run(&options).await?,
             Suite::Demo => demo::run(&options).await?,
         }

@@ -16,7 +16,7 @@ use crate::kit::process::cpu_time;
 use crate::kit::rounds::{Spread, interleave};
 use crate::kit::servers::Server;
 use crate::kit::table::{Table, milliseconds};
-use crate::kit::wrk::Wrk;
+use crate::kit::wrk::{Traffic, Wrk};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Contender {
@@ -106,8 +106,8 @@ pub async fn run(options: &Options) -> Result<()> {
 async fn flat_out(contender: Contender, connections: usize, seconds: u64) -> Result<Sample> {
     let server = contender.start().await?;
     let url = format!("http://{}/in/main", server.address);
-    let only_twins = contender == Contender::Storm;
-    let wrk = Wrk { url: &url, token: SOURCE_TOKEN, connections, seconds, only_twins };
+    let traffic = if contender == Contender::Storm { Traffic::OnlyTwins } else { Traffic::Usual };
+    let wrk = Wrk { url: &url, token: SOURCE_TOKEN, connections, seconds, traffic };
     Wrk { seconds: 1, ..wrk }.run().await?;
     let stored_before = server.queued().await?;
     let pids = server.pids();

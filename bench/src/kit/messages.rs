@@ -7,12 +7,13 @@ use iosor_tests::SOURCE_TOKEN;
 use super::load::write_post;
 
 const TEXT: &str = "Your code is 482913. Reply STOP to end.";
-const MAX_BODY_BYTES: usize = 256;
+const ENVELOPE_BYTES: usize = 128;
 
 /// Writes requests for message ids that no other `Messages` uses.
 #[derive(Clone)]
 pub struct Messages {
     run: u64,
+    text: String,
     header_lines: String,
     recipients: Vec<String>,
 }
@@ -21,6 +22,7 @@ impl Messages {
     pub fn to(recipients: impl IntoIterator<Item = String>) -> Self {
         Self {
             run: rand::random(),
+            text: TEXT.into(),
             header_lines: format!(
                 "authorization: Bearer {SOURCE_TOKEN}\r\ncontent-type: application/json\r\n"
             ),
@@ -28,25 +30,25 @@ impl Messages {
         }
     }
 
-    fn write_json(&self, id: u64, body: &mut impl Write) {
-        let (run, area, line) = (self.run, 201 + id % 9, id % 97);
+    fn write_json(&self, id: u64, body: &mut Vec<u8>) {
+        let (run, text, area, line) = (self.run, &self.text, 201 + id % 9, id % 97);
         let to = &self.recipients[id as usize % self.recipients.len()];
         write!(
             body,
-            r#"{{"id":"{run:016x}-{id:010}","from":"+1{area}55501{line:02}","to":"{to}","text":"{TEXT}"}}"#
+            r#"{{"id":"{run:016x}-{id:010}","from":"+1{area}55501{line:02}","to":"{to}","text":"{text}"}}"#
         )
-        .expect("a short recipient");
+        .expect("a Vec takes any bytes");
     }
 
     pub fn write(&self, id: u64, out: &mut Vec<u8>) {
-        let mut body = std::io::Cursor::new([0; MAX_BODY_BYTES]);
+        let mut body = Vec::with_capacity(ENVELOPE_BYTES + self.text.len());
         self.write_json(id, &mut body);
-        write_post(
-            out,
-            "/in/main",
-            &self.header_lines,
-            &body.get_ref()[..body.position() as usize],
-        );
+        write_post(out, "/in/main", &self.header_lines, &body);
+    }
+
+    /// `text` must need no escaping in JSON.
+    pub fn saying(self, text: &str) -> Self {
+        Self { text: text.into(), ..self }
     }
 
     /// Every request is a new message.

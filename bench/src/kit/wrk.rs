@@ -17,8 +17,15 @@ pub struct Wrk<'a> {
     pub token: &'a str,
     pub connections: usize,
     pub seconds: u64,
-    /// After the first thousand ids, send nothing but their twins.
-    pub only_twins: bool,
+    pub traffic: Traffic,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Traffic {
+    Usual,
+    /// After the first thousand ids, nothing but their twins.
+    OnlyTwins,
+    NewConnections,
 }
 
 #[derive(Debug, Deserialize)]
@@ -44,10 +51,11 @@ impl Wrk<'_> {
             .args(["--connections", &self.connections.to_string()])
             .args(["--duration", &format!("{}s", self.seconds)])
             .args(["--header", &format!("Authorization: Bearer {}", self.token)])
+            .args((self.traffic == Traffic::NewConnections).then_some("--header=Connection: close"))
             .args(["--header", "Content-Type: application/json", "--script"])
             .arg(script.path())
             .args([self.url, "--", &format!("{:016x}", rand::random::<u64>())])
-            .args(self.only_twins.then_some("1000"))
+            .args((self.traffic == Traffic::OnlyTwins).then_some("1000"))
             .kill_on_drop(true)
             .output()
             .await

@@ -20,7 +20,7 @@ use crate::kit::rounds::{Spread, interleave};
 use crate::kit::servers::Server;
 use crate::kit::table::Table;
 use crate::kit::tls::self_signed;
-use crate::kit::wrk::Wrk;
+use crate::kit::wrk::{Traffic, Wrk};
 
 const CONNECTIONS: usize = 512;
 /// Enough to keep the queue busy with batches, and few enough that none is shed.
@@ -108,9 +108,10 @@ async fn with_wrk(tls: bool, connections: usize, seconds: u64) -> Result<Sample>
     let server = Server::iosor(QueueKind::Embedded, "gateway", &settings).await?;
     let url = format!("{scheme}://{}/in/main", server.address);
     let cpu_before = cpu_time(&server.pids())?;
-    let report = Wrk { url: &url, token: SOURCE_TOKEN, connections, seconds, only_twins: false }
-        .run()
-        .await?;
+    let report =
+        Wrk { url: &url, token: SOURCE_TOKEN, connections, seconds, traffic: Traffic::Usual }
+            .run()
+            .await?;
     let cpu = cpu_time(&server.pids())? - cpu_before;
     report.check_stored(server.queued().await?)?;
     Ok(Sample {
