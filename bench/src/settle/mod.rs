@@ -54,6 +54,7 @@ enum Contender<'a> {
 
 pub async fn run(options: &Options) -> Result<()> {
     let sizes = if options.quick { &QUICK } else { &FULL };
+    import::run(sizes).await?;
     on_sqlite(sizes).await?;
     postgres::run(sizes).await
 }

@@ -7,7 +7,9 @@ mod auth;
 mod console;
 mod deliveries;
 pub mod drain;
+pub mod drill;
 pub mod export;
+pub mod import;
 mod limits;
 mod logs;
 pub mod openapi;
@@ -89,13 +91,15 @@ fn assemble(node: Option<&Arc<Node>>) -> Assembly<'_> {
     };
     api.mount(accounts::api(), |node| Accounts {
         ledger: node.ledger.clone(),
-        routes: node.parts().routes.clone(),
+        ingress: node.ingress.clone(),
     });
     api.mount(activity::routes(), |node| node.activity.clone());
     api.mount(audit_log::routes(), |node| node.audit_log.clone());
     api.mount(deliveries::forwarding_routes(), deliveries_of(Kind::Source));
     api.mount(deliveries::webhook_routes(), deliveries_of(Kind::Tenant));
     api.mount(drain::routes(), |node| node.ingress.clone());
+    api.mount(drill::routes(), |node| node.ingress.clone());
+    api.mount(import::routes(), import::Importer::new);
     api.mount(limits::routes(), |node| node.tuning.clone());
     api.mount(logs::routes(), |node| (node.parts().logs.clone(), node.ledger.clone()));
     api.mount(search::routes(), |node| node.ledger.clone());

@@ -2,11 +2,14 @@
 
 mod api;
 mod backup;
+mod check;
 mod client;
 mod drain;
 mod drill;
+mod import;
 mod init;
 mod migrate;
+mod send;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -37,19 +40,26 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Writes starter settings, with fresh secrets and a demo tenant.
-    Init,
+    /// Writes starter settings, with fresh secrets for a demo or for a provider.
+    Init {
+        /// Without it: a generic source and a demo tenant.
+        #[arg(long, value_name = "NAME")]
+        #[arg(value_parser = clap::builder::PossibleValuesParser::new(crate::providers::names()))]
+        provider: Option<String>,
+    },
+    /// Validates the settings and examines this host. Changes nothing.
+    Check,
+    /// Signs a test message as a source's provider would, and sends it to the running gateway.
+    Send(send::Options),
+    #[command(subcommand)]
+    Number(NumberCommand),
     /// Takes webhooks, settles them and delivers them.
     Serve {
         #[arg(long, value_delimiter = ',', default_value = "gateway,worker")]
         role: Vec<Role>,
     },
     /// Sends one message twice to the running gateway, and proves one event, row and debit.
-    Drill {
-        /// The source to send through. By default, the first that can be used.
-        #[arg(long)]
-        source: Option<String>,
-    },
+    Drill(send::Sender),
     /// Stops intake and waits until nothing is left on the node, so that it can be retired.
     Drain(drain::Options),
     /// Checks the ledger's invariants, also while iosor runs. Exits 1 on any breach.
@@ -71,6 +81,12 @@ enum Command {
         #[arg(long, value_name = "FILE")]
         ca_file: Option<PathBuf>,
     },
+}
+
+#[derive(Subcommand)]
+enum NumberCommand {
+    /// Allocate the numbers of a CSV file, all or none
+    Import(import::Options),
 }
 
 pub fn main() -> ExitCode {
@@ -96,24 +112,28 @@ fn parse_and_run() -> anyhow::Result<()> {
     let target = Target::from_matches(&given)?;
     match api::chosen(&given, &document) {
         Some((operation, given)) => block_on(api::run(&target.client()?, &operation, given)),
-        None => run(&target, Command::from_arg_matches(&given)?, command(&document)),
+        None => run(&target, Arguments::from_arg_matches(&given)?, command(&document)),
     }
 }
 
-fn run(target: &Target, command: Command, all_commands: clap::Command) -> anyhow::Result<()> {
+fn run(target: &Target, arguments: Arguments, all_commands: clap::Command) -> anyhow::Result<()> {
+    let Arguments { command, json, .. } = arguments;
     let config = target.config.clone();
     match command {
         Command::Completions { shell } => completions(shell, all_commands),
         Command::Man { folder } => manual(folder.as_deref(), all_commands),
-        Command::Init => block_on(init::run(&config)),
+        Command::Init { provider } => block_on(init::run(&config, provider.as_deref())),
+        Command::Check => block_on(check::run(&Settings::load(&config)?, json)),
+        Command::Send(options) => block_on(send::run(&Settings::load(&config)?, options, json)),
+        Command::Number(NumberCommand::Import(options)) => {
+            block_on(import::run(&target.client()?, &options, json))
+        }
         Command::Serve { role } => {
             let settings = Settings::load(&config)?;
             logging::start(&settings.log);
             serve::serve(&settings, &role)
         }
-        Command::Drill { source } => {
-            block_on(drill::run(&Settings::load(&config)?, source.as_deref()))
-        }
+        Command::Drill(sender) => block_on(drill::run(&Settings::load(&config)?, &sender)),
         Command::Drain(options) => block_on(drain::run(&target.client()?, &options)),
         Command::Backup { file } => backup::save(&Settings::load(&config)?, &file),
         Command::Restore { file } => backup::restore(&Settings::load(&config)?, &file),

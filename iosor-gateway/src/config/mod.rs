@@ -1,17 +1,18 @@
 //! The settings file. Each module owns its section; this reads them all and gathers every mistake.
 
+mod mistakes;
 mod overlay;
+mod reader;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use self::overlay::Table;
+use self::mistakes::Mistakes;
+use self::reader::Reader;
 use crate::admin::AdminSettings;
 use crate::admission::Limits;
 use crate::broker::BrokerSettings;
@@ -19,7 +20,7 @@ use crate::delivery::DeliverySettings;
 use crate::ledger::{BillingSettings, LedgerSettings};
 use crate::listener::ListenSettings;
 use crate::logging::LogSettings;
-use crate::providers::{Source, SourceSettings};
+use crate::providers::Source;
 use crate::queue::QueueSettings;
 use crate::xdp::XdpSettings;
 
@@ -58,9 +59,15 @@ impl fmt::Display for SettingsError {
 
 impl Settings {
     pub fn load(file: &Path) -> Result<Self, SettingsError> {
-        let unreadable =
-            |error| SettingsError { file: file.into(), mistakes: vec![format!("{error}")] };
-        Self::from_text(&std::fs::read_to_string(file).map_err(unreadable)?, file)
+        let unreadable = |error: std::io::Error| SettingsError {
+            file: file.into(),
+            mistakes: vec![error.to_string()],
+        };
+        let bytes = std::fs::read(file).map_err(unreadable)?;
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => Self::from_text(&text, file),
+            _ => Err(unreadable(std::io::Error::other("it is not UTF-8: save it as that"))),
+        }
     }
 
     /// Reads `text` as if it were `file`, under this process's environment.
@@ -79,8 +86,9 @@ impl Settings {
         file: &Path,
     ) -> Result<Self, Vec<String>> {
         let folder = file.parent().unwrap_or(Path::new(""));
-        let mut table = overlay::merge(text, variables).map_err(|mistake| vec![mistake])?;
-        let mut mistakes = Vec::new();
+        let (text, variables) = (text.trim_start_matches('\u{feff}'), Vec::from_iter(variables));
+        let mut mistakes = Mistakes::in_valid_toml(text, &variables)?;
+        let mut table = overlay::merge(text, variables).map_err(|error| vec![error.to_string()])?;
         overlay::read_secret_files(&mut table, "", folder, &mut mistakes);
         let mut reader = Reader { table, mistakes };
         let (limit_keys, limits) = reader.limits();
@@ -108,70 +116,6 @@ impl Settings {
         settings.ledger.ca_file = settings.ledger.ca_file.map(|file| folder.join(file));
         settings.broker.ca_file = settings.broker.ca_file.map(|file| folder.join(file));
         reader.finish().map(|()| settings)
-    }
-}
-
-struct Reader {
-    table: Table,
-    mistakes: Vec<String>,
-}
-
-impl Reader {
-    fn key<T: DeserializeOwned>(&mut self, name: &str) -> Option<T> {
-        let value = self.table.remove(name)?;
-        self.convert(name, value)
-    }
-
-    fn convert<T: DeserializeOwned>(&mut self, name: &str, value: config::Value) -> Option<T> {
-        T::deserialize(value).map_err(|error| self.note(name, [error.to_string()])).ok()
-    }
-
-    fn section<T: DeserializeOwned + Default>(
-        &mut self,
-        name: &str,
-        check: impl Fn(&T) -> Vec<String>,
-    ) -> T {
-        let section = self.key(name).unwrap_or_default();
-        self.note(name, check(&section));
-        section
-    }
-
-    fn note(&mut self, section: &str, mistakes: impl IntoIterator<Item = String>) {
-        let place = |mistake: String| match mistake.starts_with(section) {
-            true => mistake,
-            false => format!("[{section}] {mistake}"),
-        };
-        self.mistakes.extend(mistakes.into_iter().map(place));
-    }
-
-    fn limits(&mut self) -> (Map<String, Value>, Limits) {
-        let mut keys: Map<String, Value> = self.key("limits").unwrap_or_default();
-        for value in keys.values_mut() {
-            // The environment spells numbers as text.
-            if let Some(Ok(typed)) = value.as_str().map(serde_json::from_str) {
-                *value = typed;
-            }
-        }
-        let limits = Limits::from_keys(&keys).map_err(|mistakes| self.note("limits", mistakes));
-        (keys, limits.unwrap_or_default())
-    }
-
-    fn sources(&mut self) -> Vec<Arc<Source>> {
-        let tables = self.table.remove("sources").map(config::Value::into_table);
-        let tables = tables.and_then(|t| t.map_err(|e| self.note("sources", [e.to_string()])).ok());
-        let sorted: BTreeMap<_, _> = tables.into_iter().flatten().collect();
-        let sources = sorted.into_iter().filter_map(|(name, table)| {
-            let section = format!("sources.{name}");
-            let settings: SourceSettings = self.convert(&section, table)?;
-            Source::new(&name, &settings).map_err(|mistakes| self.note(&section, mistakes)).ok()
-        });
-        sources.map(Arc::new).collect()
-    }
-
-    fn finish(mut self) -> Result<(), Vec<String>> {
-        let unknown: BTreeMap<_, _> = self.table.into_iter().collect();
-        self.mistakes.extend(unknown.into_keys().map(|name| format!("unknown key `{name}`")));
-        if self.mistakes.is_empty() { Ok(()) } else { Err(self.mistakes) }
     }
 }
 

@@ -2,35 +2,37 @@
 
 use std::path::Path;
 
-use config::{Config, Environment, File, FileFormat, Source, Value, ValueKind};
+use config::{Config, ConfigError, Environment, File, FileFormat, Source, Value, ValueKind};
+
+use super::mistakes::Mistakes;
 
 pub type Table = config::Map<String, Value>;
 
 /// Each of these can be given as `NAME_file` instead.
 const SECRET_KEYS: &[&str] = &crate::providers::SourceSettings::SECRETS;
 
-/// `IOSOR_QUEUE__URL` sets `url` in `[queue]`.
-pub fn merge(
-    text: &str,
-    variables: impl IntoIterator<Item = (String, String)>,
-) -> Result<Table, String> {
+/// The key that a variable sets: `IOSOR_QUEUE__URL` sets `queue.url`.
+pub fn key_of(variable: &str) -> Option<String> {
+    let name = variable.strip_prefix("IOSOR_")?;
     // Orchestrators set variables such as IOSOR_SERVICE_HOST, which are not ours.
-    let is_setting =
-        |name: &str| name.contains("__") || ["IOSOR_DATA_DIR", "IOSOR_THREADS"].contains(&name);
-    let variables = variables.into_iter().filter(|(name, _)| is_setting(name));
+    let is_ours = name.contains("__") || ["DATA_DIR", "THREADS"].contains(&name);
+    is_ours.then(|| name.to_lowercase().replace("__", "."))
+}
+
+pub fn merge(text: &str, variables: Vec<(String, String)>) -> Result<Table, ConfigError> {
+    let variables = variables.into_iter().filter(|(name, _)| key_of(name).is_some());
     let (lists, plain): (Vec<_>, Vec<_>) =
         variables.partition(|(_, value)| as_list(value).is_some());
     let environment = Environment::with_prefix("IOSOR").prefix_separator("_").separator("__");
     let mut builder = Config::builder()
-        .add_source(File::from_str(text.trim_start_matches('\u{feff}'), FileFormat::Toml))
+        .add_source(File::from_str(text, FileFormat::Toml))
         .add_source(environment.source(Some(plain.into_iter().collect())));
     for (name, value) in lists {
-        if let Some(name) = name.strip_prefix("IOSOR_") {
-            let key = name.to_lowercase().replace("__", ".");
-            builder = builder.set_override(key, as_list(&value)).map_err(|e| e.to_string())?;
+        if let Some(key) = key_of(&name) {
+            builder = builder.set_override(key, as_list(&value))?;
         }
     }
-    builder.build().and_then(|merged| merged.collect()).map_err(|error| without_excerpt(&error))
+    builder.build()?.collect()
 }
 
 fn as_list(value: &str) -> Option<Vec<String>> {
@@ -43,21 +45,7 @@ fn as_list(value: &str) -> Option<Vec<String>> {
     )
 }
 
-/// A syntax error quotes its line, which may hold a secret.
-fn without_excerpt(error: &config::ConfigError) -> String {
-    let is_excerpt = |line: &&str| {
-        line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|')
-    };
-    let text = error.to_string();
-    text.lines().filter(|line| !is_excerpt(line) && !line.is_empty()).collect::<Vec<_>>().join(": ")
-}
-
-pub fn read_secret_files(
-    table: &mut Table,
-    place: &str,
-    folder: &Path,
-    mistakes: &mut Vec<String>,
-) {
+pub fn read_secret_files(table: &mut Table, place: &str, folder: &Path, mistakes: &mut Mistakes) {
     for (name, value) in table.iter_mut() {
         if let ValueKind::Table(inner) = &mut value.kind {
             read_secret_files(inner, &format!("{place}{name}."), folder, mistakes);
@@ -72,12 +60,15 @@ pub fn read_secret_files(
         let path = folder.join(table.remove(&file_key).unwrap_or_default().to_string());
         match std::fs::read_to_string(&path) {
             Ok(_) if table.contains_key(*key) => {
-                mistakes.push(format!("{place}{key} and {place}{file_key} are both set: keep one"));
+                mistakes.at(&format!("{place}{file_key}"), format!("`{key}` is set too: keep one"));
             }
             Ok(secret) => {
                 table.insert((*key).into(), secret.trim_start_matches('\u{feff}').trim().into());
             }
-            Err(error) => mistakes.push(format!("{place}{file_key}: {}: {error}", path.display())),
+            // Without the path, in case the secret itself was written there.
+            Err(error) => {
+                mistakes.at(&format!("{place}{file_key}"), format!("cannot read it: {error}"))
+            }
         }
     }
 }

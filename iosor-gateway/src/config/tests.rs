@@ -17,7 +17,13 @@ fn every_mistake_is_reported_together() {
     let text = "colour = 1\n[queue]\nurl = 'http://x'\n[listen]\nwebhook = ''\n\
                 [limits]\nshed_bulk_at = 2\n[sources.a]\nprovider = 'twilio'";
     let mistakes = parse(text, &[]).err().unwrap().join("\n");
-    for named in ["`colour`", "[queue] url", "`webhook`", "shed_bulk_at", "sources.a"] {
+    for named in [
+        "line 1: colour",
+        "line 3: [queue] url",
+        "line 5: listen.webhook",
+        "shed_bulk_at",
+        "sources.a",
+    ] {
         assert!(mistakes.contains(named), "{named} in {mistakes}");
     }
 }
@@ -55,4 +61,12 @@ fn a_secret_can_come_from_a_file_as_an_editor_saves_it() {
 fn a_syntax_error_names_its_line_and_not_the_secret_on_it() {
     let mistakes = parse("[admin]\ntoken = s3cret", &[]).err().unwrap().join("\n");
     assert!(mistakes.contains("line 2") && !mistakes.contains("s3cret"), "{mistakes}");
+}
+
+#[test]
+fn pasted_settings_are_read_or_their_unseen_fault_is_named() {
+    let settings = parse("sources.a = { provider = 'Generic', open = true }", &[]).unwrap();
+    assert_eq!(settings.sources[0].provider(), "generic");
+    let mistakes = parse("threads = 1\ndata_dir =\u{a0}'x'", &[]).err().unwrap().join("\n");
+    assert!(mistakes.starts_with("line 2") && mistakes.contains("no-break space"), "{mistakes}");
 }

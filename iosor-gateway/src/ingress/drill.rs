@@ -8,7 +8,7 @@ use super::Ingress;
 use super::intake::Intake;
 use crate::message::{Body, Sms, Time};
 use crate::problem::Problem;
-use crate::providers::{Request, Source, request_parts};
+use crate::providers::{Content, Request, Source, request_parts};
 
 /// Country code 999 belongs to no country.
 pub const FROM: &str = "+99900000002";
@@ -16,14 +16,26 @@ pub const FROM: &str = "+99900000002";
 pub const TO: &str = "+99900000001";
 const FORWARDED_TO: &str = "+99900000003";
 
-pub fn message(is_forwarded: bool) -> Sms {
+/// Fails if the source would read it as to any other number, which could be a real tenant's.
+pub fn message(source: &Source, is_forwarded: bool) -> Result<Sms, &'static str> {
     let id = format!("drill-{}", hex::encode(rand::random::<[u8; 12]>()));
-    Sms {
-        from: FROM.into(),
-        to: if is_forwarded { FORWARDED_TO } else { TO }.into(),
-        body: Body::Text(format!("iosor {id}")),
-        id: Some(id),
-        ..Sms::default()
+    let (body, number) =
+        (Body::Text(format!("iosor {id}")), if is_forwarded { FORWARDED_TO } else { TO });
+    let sms = Sms { id: Some(id), from: FROM.into(), body, ..Sms::default() };
+    // Where the format drops the plus, `default_country` can take the rest for a national number.
+    let spellings = ["+", "00", "011"].map(|prefix| number.replace('+', prefix));
+    let mut drafts = spellings.into_iter().map(|to| Sms { to, ..sms.clone() });
+    drafts
+        .find(|sms| recipient_as_read(source, sms).is_some_and(|read| read == number))
+        .ok_or("this source would not read a made-up message as it was meant")
+}
+
+fn recipient_as_read(source: &Source, sms: &Sms) -> Option<String> {
+    let raw = source.draft(sms, Time::now()).ok()?;
+    let head = request_parts(&raw, "/").ok()?;
+    match source.parse(&Request::new(&head, &raw.body)).ok()?.pop()?.content {
+        Content::Message(read) => Some(read.to),
+        Content::Event { .. } => None,
     }
 }
 
@@ -44,7 +56,8 @@ impl Ingress {
         if self.parts.drain.refuses(source, now) {
             return Err(Problem::unavailable("this node is being retired"));
         }
-        let raw = source.draft(&message(is_forwarded), now).map_err(Problem::conflict)?;
+        let sms = message(source, is_forwarded).map_err(Problem::conflict)?;
+        let raw = source.draft(&sms, now).map_err(Problem::conflict)?;
         let head = request_parts(&raw, "/").map_err(Problem::conflict)?;
         let request = Request::new(&head, &raw.body);
         let mut answers = Vec::new();

@@ -9,6 +9,7 @@ mod erasure;
 mod error;
 pub mod exports;
 mod identity;
+pub mod import;
 pub mod inbox;
 mod keys;
 mod maintenance;

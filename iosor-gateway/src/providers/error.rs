@@ -119,6 +119,8 @@ impl ParseError {
 pub enum CannotCompose {
     #[error("only the provider can sign its requests: this source holds just a public key")]
     NoPrivateKey,
+    #[error("that is not the private key of this source's `public_key`, as 32 bytes in base64")]
+    UnusableKey,
     #[error("this provider's format cannot carry a message of that kind")]
     Unsupported,
 }

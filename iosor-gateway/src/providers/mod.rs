@@ -12,6 +12,7 @@ mod request;
 mod settings;
 mod setup;
 mod source;
+mod starter;
 #[cfg(test)]
 mod tests;
 mod wire;
@@ -23,3 +24,4 @@ pub use provider::Ack;
 pub use request::{Request, request_parts};
 pub use settings::{MappingSettings, OneOrMany, SourceSettings};
 pub use source::Source;
+pub use starter::starter;

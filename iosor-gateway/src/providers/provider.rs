@@ -36,6 +36,11 @@ pub(super) trait Provider: Send + Sync {
         Ok(())
     }
 
+    /// For a provider whose sources hold only a public key: signs with a test set-up's private one.
+    fn sign_with(&self, _: &mut RawRequest, _key: &str, _now: Time) -> Result<(), CannotCompose> {
+        Err(CannotCompose::UnusableKey)
+    }
+
     /// Renews the signature of a verified request, if it is of a kind that expires.
     fn refresh(&self, _: &mut RawRequest, _now: Time) {}
 

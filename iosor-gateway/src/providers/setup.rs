@@ -15,6 +15,10 @@ pub(super) struct Setup {
     pub has_key: bool,
     /// The name of the setting for that key, if the provider signs at all.
     pub key_setting: Option<&'static str>,
+    /// Whether the provider's signature covers the URL.
+    pub signs_url: bool,
+    /// The provider's own settings, each with its values, the default first.
+    pub choices: Vec<(String, Vec<String>)>,
     mistakes: Vec<String>,
 }
 
@@ -26,6 +30,8 @@ impl Setup {
             urls: urls.iter().flatten().cloned().collect(),
             has_key: false,
             key_setting: None,
+            signs_url: false,
+            choices: Vec::new(),
             mistakes: Vec::new(),
         };
         if urls.iter().any(Option::is_none) {
@@ -71,6 +77,7 @@ impl Setup {
 
     /// For a provider whose signature covers the URL. Take the keys first.
     pub fn signed_urls(&mut self) -> Vec<PublicUrl> {
+        self.signs_url = true;
         if self.has_key && self.left.public_url.0.is_empty() {
             self.mistake("`public_url` is needed, because this provider signs the URL it calls");
         }
@@ -86,10 +93,11 @@ impl Setup {
     ) -> T {
         let chosen = chosen.as_deref().unwrap_or(options[0].0);
         let found = options.iter().find(|(name, _)| name.eq_ignore_ascii_case(chosen));
+        let names: Vec<_> = options.iter().map(|(name, _)| name.to_string()).collect();
         if found.is_none() {
-            let names: Vec<_> = options.iter().map(|(name, _)| *name).collect();
             self.mistake(format_args!("`{key}` must be one of {}", names.join(", ")));
         }
+        self.choices.push((key.into(), names));
         found.unwrap_or(&options[0]).1
     }
 

@@ -217,6 +217,17 @@ impl Source {
         if self.has_key { self.provider.sign(raw, now) } else { Ok(()) }
     }
 
+    /// The same with the private key that belongs to this source's public one.
+    pub fn sign_with(
+        &self,
+        raw: &mut RawRequest,
+        private_key: &str,
+        now: Time,
+    ) -> Result<(), CannotCompose> {
+        self.guard.present(raw, !self.profile.sends_bearer_token);
+        self.provider.sign_with(raw, private_key, now)
+    }
+
     /// Signs a stored request afresh, if its signature expires and the secret is shared.
     pub fn refresh(&self, raw: &mut RawRequest, now: Time) {
         if self.has_key {

@@ -7,12 +7,12 @@ mod tenants;
 
 use std::sync::Arc;
 
-use axum::Router;
 use http::StatusCode;
 use utoipa_axum::router::OpenApiRouter;
 
 pub use inbox::inbox_routes;
 
+use crate::ingress::Ingress;
 use crate::ledger::{Ledger, LedgerError};
 use crate::problem::Problem;
 use crate::routing::Routes;
@@ -20,15 +20,10 @@ use crate::routing::Routes;
 #[derive(Clone)]
 pub(super) struct Accounts {
     pub ledger: Ledger,
-    pub routes: Arc<Routes>,
+    pub ingress: Arc<Ingress>,
 }
 
 type Answer<T> = Result<axum::Json<T>, Problem>;
-
-/// These calls alone and without a token, for use inside the process.
-pub fn routes(ledger: Ledger, routes: Arc<Routes>) -> Router {
-    api().with_state(Accounts { ledger, routes }).into()
-}
 
 pub(super) fn api() -> OpenApiRouter<Accounts> {
     OpenApiRouter::new()
@@ -39,12 +34,16 @@ pub(super) fn api() -> OpenApiRouter<Accounts> {
 }
 
 impl Accounts {
-    /// Makes a committed change hold for this process's next request. If that fails, the change is
-    /// still made, and the routes catch up by themselves.
     async fn refresh_routes(&self) {
-        if let Err(error) = self.routes.refresh().await {
-            tracing::warn!(%error, "cannot refresh the routes");
-        }
+        refresh(&self.ingress.parts().routes).await;
+    }
+}
+
+/// Makes a committed change hold for this process's next request. If that fails, the change is
+/// still made, and the routes catch up by themselves.
+pub(super) async fn refresh(routes: &Routes) {
+    if let Err(error) = routes.refresh().await {
+        tracing::warn!(%error, "cannot refresh the routes");
     }
 }
 

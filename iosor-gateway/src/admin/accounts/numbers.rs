@@ -69,6 +69,9 @@ async fn allocate(
         return Err(Problem::bad_request("the query and the body each name another source"));
     }
     let claim = Claim { source: claim.source.or(source), ..claim };
+    if claim.source.as_ref().is_some_and(|name| accounts.ingress.source(name).is_none()) {
+        return Err(Problem::not_found("`source` names no source in the settings"));
+    }
     let allocation = accounts.ledger.allocate(&number, claim, Time::now()).await?;
     accounts.refresh_routes().await;
     Ok(Json(allocation))

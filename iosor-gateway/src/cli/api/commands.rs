@@ -123,8 +123,14 @@ mod tests {
     use super::*;
 
     /// Made by commands that are written out, or the same as another call.
-    const COVERED_ELSEWHERE: &[&str] =
-        &["POST /v1/drain", "DELETE /v1/drain", "PUT /v1/sessions/{token}"];
+    const COVERED_ELSEWHERE: &[&str] = &[
+        "POST /v1/drain",
+        "DELETE /v1/drain",
+        "PUT /v1/sessions/{token}",
+        "POST /v1/number-imports",
+        "GET /v1/number-imports",
+        "POST /v1/sources/{source}/drill",
+    ];
 
     #[test]
     fn every_documented_call_has_a_command_and_the_reverse() {

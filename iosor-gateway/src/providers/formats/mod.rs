@@ -48,7 +48,10 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 }
 
 pub(super) fn build(wanted: &str, setup: &mut Setup) -> Option<(&'static str, Box<dyn Provider>)> {
-    PROVIDERS.iter().find(|(name, _)| *name == wanted).map(|(name, build)| (*name, build(setup)))
+    PROVIDERS
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(wanted))
+        .map(|(name, build)| (*name, build(setup)))
 }
 
 /// What every provider's file needs.

@@ -1,7 +1,7 @@
 //! Telnyx, API v2: JSON events, signed with Ed25519.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use ed25519_dalek::{Signature, Verifier, VerifyingKey};
+use ed25519_dalek::{Signature, Signer, SigningKey, Verifier, VerifyingKey};
 use serde_json::{Value, json};
 
 use super::prelude::*;
@@ -90,5 +90,17 @@ impl Provider for Telnyx {
 
     fn sign(&self, _: &mut RawRequest, _: Time) -> Result<(), CannotCompose> {
         Err(CannotCompose::NoPrivateKey)
+    }
+
+    fn sign_with(&self, raw: &mut RawRequest, key: &str, now: Time) -> Result<(), CannotCompose> {
+        let seed = BASE64_STANDARD.decode(key).unwrap_or_default();
+        let key = SigningKey::try_from(seed.as_slice()).ok();
+        let key = key.filter(|key| self.0.contains(&key.verifying_key()));
+        let timestamp = now.secs().to_string();
+        let input = [timestamp.as_bytes(), b"|", &raw.body].concat();
+        let signature = key.ok_or(CannotCompose::UnusableKey)?.sign(&input);
+        raw.set_header("telnyx-timestamp", timestamp);
+        raw.set_header("telnyx-signature-ed25519", BASE64_STANDARD.encode(signature.to_bytes()));
+        Ok(())
     }
 }
