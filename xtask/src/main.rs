@@ -2,6 +2,7 @@
 
 mod bench;
 mod console;
+mod dist;
 mod ebpf;
 mod fuzz;
 mod host;
@@ -41,6 +42,8 @@ enum Task {
         #[arg(long, default_value_t = 180)]
         seconds: u64,
     },
+    /// Builds the Debian package, in target/dist.
+    Dist(dist::Options),
     /// Runs the formatters' checks and the linters.
     Lint,
     /// Rebuilds the committed XDP object.
@@ -59,6 +62,7 @@ fn main() -> anyhow::Result<()> {
         Task::Bench { arguments } => bench::run(&arguments),
         Task::Chaos { arguments } => bench::chaos(&arguments),
         Task::Fuzz { target, seconds } => fuzz::run(target.as_deref(), seconds),
+        Task::Dist(options) => dist::run(&options),
         Task::Lint => lint::run(),
         Task::BuildEbpf { check } => ebpf::build(check),
     }

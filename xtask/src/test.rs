@@ -21,6 +21,7 @@ const PACKAGES: &[Package] = &[
     Package { name: "faketime", provides: "faketime" },
     Package { name: "kannel", provides: "bearerbox" },
     Package { name: "kannel-extras", provides: "/usr/lib/kannel/test/fakesmsc" },
+    Package { name: "prometheus", provides: "promtool" },
 ];
 
 /// Tests mostly wait on the processes that they start, so more of them than cores can run at once.

@@ -74,6 +74,11 @@ impl Door {
         }
     }
 
+    /// A source that was removed must not look like one that fell silent.
+    pub fn retire(&self) {
+        LAST_ACCEPTED.remove_label_values(&[&**self.source.name()]).ok();
+    }
+
     pub fn note_accepted(&self, now: Time) {
         // A write on every request would bounce this between cores.
         if self.last_accepted_secs.get() != now.secs() {

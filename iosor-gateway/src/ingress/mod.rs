@@ -85,6 +85,10 @@ impl Ingress {
             (Arc::clone(source.name()), Arc::new(door))
         };
         self.doors.store(Arc::new(sources.iter().map(door).collect()));
+        let new = self.doors.load();
+        old.values()
+            .filter(|door| !new.contains_key(door.source.name()))
+            .for_each(|door| door.retire());
     }
 
     pub fn parts(&self) -> &Parts {

@@ -1,24 +1,18 @@
 //! What time brings about, and what one call left unfinished, in steps that hold nobody up.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use prometheus::{IntGauge, register_int_gauge};
 use tokio_util::sync::CancellationToken;
 
 use super::db::{Tx, params};
 use super::wallet::keep_books;
-use super::{BillingSettings, Ledger, Result, STEP_ROWS, erasure, numbers};
+use super::{BillingSettings, Ledger, Result, STEP_ROWS, erasure, metrics, numbers};
 use crate::message::Time;
 
 const INTERVAL: Duration = Duration::from_millis(500);
 /// Of each kind of task, so that no kind waits long for another.
 const TASKS_PER_ROUND: u32 = 32;
-
-static HELD: LazyLock<IntGauge> = LazyLock::new(|| {
-    register_int_gauge!("iosor_held_messages", "Messages that wait to be paid for")
-        .expect("the metric's name is unique")
-});
 
 impl Ledger {
     /// Runs until `stop`. Any number of processes may run it at once.
@@ -85,9 +79,7 @@ impl Ledger {
 
 /// The tenants whose holds are to be reviewed, and the allocations with messages still to route.
 fn due(tx: &mut Tx<'_>, now: Time) -> Result<(Vec<Arc<str>>, Vec<i64>)> {
-    HELD.set(
-        tx.one("SELECT coalesce(sum(held), 0) FROM wallets WHERE review_at IS NOT NULL", &[])?,
-    );
+    metrics::measure(tx, now)?;
     let tenants = tx.all(
         "SELECT tenant FROM wallets WHERE review_at <= ?1 ORDER BY review_at LIMIT ?2",
         params![now, TASKS_PER_ROUND],

@@ -14,6 +14,7 @@ pub mod inbox;
 mod keys;
 mod maintenance;
 pub mod messages;
+mod metrics;
 pub mod numbers;
 pub mod operations;
 mod relock;

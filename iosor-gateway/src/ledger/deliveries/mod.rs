@@ -64,6 +64,8 @@ CREATE TABLE deliveries (
 ) STRICT;
 CREATE INDEX deliveries_pending ON deliveries (endpoint, class, due_at, seq)
     WHERE due_at IS NOT NULL;
+CREATE INDEX deliveries_critical ON deliveries (created_at)
+    WHERE class = 0 AND event IS NULL AND due_at IS NOT NULL;
 CREATE INDEX deliveries_dead ON deliveries (endpoint, seq) WHERE due_at IS NULL;
 CREATE INDEX deliveries_to_erase ON deliveries (created_at) WHERE request IS NOT NULL;
 

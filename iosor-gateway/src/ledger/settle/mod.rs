@@ -19,7 +19,7 @@ use super::keys::{Locks, Sighting};
 use super::messages::{self, Message};
 use super::numbers::{self, Allocation};
 use super::wallet::{Books, keep_books};
-use super::{Ledger, Result, deliveries, relock};
+use super::{Ledger, Result, deliveries, metrics, relock};
 use crate::message::{Payload, Time, Work};
 use crate::metrics::counters;
 
@@ -37,6 +37,8 @@ pub struct Settled {
     pub set_aside: u64,
     /// Already counted in their tenants' statements.
     pub late_twins: Vec<Work>,
+    /// The part of `stored` that went to nobody's number.
+    unrouted: u64,
 }
 
 impl AddAssign for Settled {
@@ -45,12 +47,14 @@ impl AddAssign for Settled {
         self.forwarded += other.forwarded;
         self.repeated += other.repeated;
         self.set_aside += other.set_aside;
+        self.unrouted += other.unrouted;
         self.late_twins.extend(other.late_twins);
     }
 }
 
 impl Settled {
     fn count(&self) {
+        metrics::UNROUTED.inc_by(self.unrouted);
         for (outcome, count) in [
             ("stored", self.stored),
             ("forwarded", self.forwarded),
@@ -112,7 +116,8 @@ fn settle(tx: &mut Tx<'_>, ledger: &Ledger, batch: &[Work], now: Time) -> Result
     if !forwards.is_empty() {
         deliveries::enqueue_forwards(tx, &forwards, now)?;
     }
-    Ok(settled)
+    let unrouted = messages.iter().filter(|message| message.state == messages::State::Unrouted);
+    Ok(Settled { unrouted: unrouted.count() as u64, ..settled })
 }
 
 /// Sorts a batch into what is new and what is not.
