@@ -9,6 +9,7 @@ mod host;
 mod lint;
 mod lua;
 mod run;
+mod schema;
 mod test;
 
 use clap::Parser;
@@ -44,6 +45,8 @@ enum Task {
     },
     /// Builds the Debian package, in target/dist.
     Dist(dist::Options),
+    /// Tests the admin API against its OpenAPI document, with schemathesis.
+    Schema,
     /// Runs the formatters' checks and the linters.
     Lint,
     /// Rebuilds the committed XDP object.
@@ -63,6 +66,7 @@ fn main() -> anyhow::Result<()> {
         Task::Chaos { arguments } => bench::chaos(&arguments),
         Task::Fuzz { target, seconds } => fuzz::run(target.as_deref(), seconds),
         Task::Dist(options) => dist::run(&options),
+        Task::Schema => schema::run(),
         Task::Lint => lint::run(),
         Task::BuildEbpf { check } => ebpf::build(check),
     }

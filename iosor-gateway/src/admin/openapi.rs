@@ -6,6 +6,7 @@ use utoipa::OpenApi;
 use super::auth::is_guarded;
 use super::export::Format;
 use super::paging::Limit;
+use crate::ledger::MAX_MICROS;
 use crate::message::{Key, Time};
 use crate::problem::ProblemBody;
 
@@ -29,22 +30,54 @@ const ERRORS: [(&str, &str); 7] = [
 
 pub fn complete(generated: &utoipa::openapi::OpenApi) -> Value {
     let mut document = json!(generated);
+    let parts = document["components"]["schemas"].take();
+    let mut schemas = parts.clone();
+    for (name, schema) in entries(&mut schemas) {
+        merge_parts(schema, &parts);
+        complete_fields(name, schema);
+    }
     for (path, item) in entries(&mut document["paths"]) {
         for (method, operation) in entries(item) {
             complete_operation(path, method, operation);
+            // No body is an empty object.
+            if let Some(body) = operation.get_mut("requestBody")
+                && let Some(schema) = body.pointer("/content/application~1json/schema")
+            {
+                body["required"] = resolve(schema, &schemas)["required"][0].is_string().into();
+            }
         }
     }
-    let components = &mut document["components"];
-    components["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
-    let parts = components["schemas"].clone();
-    for (_, schema) in entries(&mut components["schemas"]) {
-        merge_parts(schema, &parts);
-        // In a change, a field that is left out keeps its value, whatever Rust's default is.
-        for (_, field) in schema.get_mut("properties").into_iter().flat_map(entries) {
-            field.as_object_mut().map(|field| field.remove("default"));
-        }
-    }
+    let token = json!({"type": "http", "scheme": "bearer"});
+    document["components"] = json!({"schemas": schemas, "securitySchemes": {"token": token}});
     document
+}
+
+fn complete_fields(schema_name: &str, schema: &mut Value) {
+    let is_input = schema["additionalProperties"] == false;
+    for (name, field) in schema.get_mut("properties").into_iter().flat_map(entries) {
+        // In a change, a field that is left out keeps its value, whatever Rust's default is.
+        field.as_object_mut().map(|field| field.remove("default"));
+        if is_input && name.ends_with("_micros") {
+            field["maximum"] = MAX_MICROS.into();
+        }
+        // utoipa loses an `Option` around a generic parameter.
+        if schema_name.starts_with("Page_") && name == "next" {
+            field["type"] = json!([field["type"], "null"]);
+        }
+        widen_unsigned(field);
+    }
+}
+
+/// utoipa describes an unsigned integer as a signed one with a minimum, which halves its range.
+fn widen_unsigned(schema: &mut Value) {
+    let (format, maximum) = match schema["format"].as_str() {
+        Some("int32") => ("int64", u32::MAX.into()),
+        Some("int64") => ("uint64", u64::MAX),
+        _ => return,
+    };
+    if schema["minimum"].is_number() && schema["maximum"].is_null() {
+        (schema["format"], schema["maximum"]) = (format.into(), maximum.into());
+    }
 }
 
 fn entries(object: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
@@ -71,6 +104,10 @@ fn complete_operation(path: &str, method: &str, operation: &mut Value) {
 
     let declared = operation["parameters"].as_array().into_iter().flatten();
     let in_query = declared.filter(|parameter| parameter["in"] != "path").cloned();
+    let in_query = in_query.map(|mut parameter| {
+        widen_unsigned(&mut parameter["schema"]);
+        parameter
+    });
     operation["parameters"] = path_parameters(path).map(path_parameter).chain(in_query).collect();
 
     for (_, success) in entries(&mut operation["responses"]) {

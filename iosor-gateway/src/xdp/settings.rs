@@ -71,16 +71,27 @@ fn contradictions(ranges: impl Iterator<Item = (IpNet, Range)>) -> impl Iterator
 #[serde(default, deny_unknown_fields)]
 pub struct XdpLimits {
     pub xdp_observe_only: bool,
+    #[schema(minimum = 1, maximum = 10_000_000)]
     pub xdp_source_syn_per_second: u32,
+    #[schema(minimum = 1, maximum = 10_000_000)]
     pub xdp_source_syn_burst: u32,
+    #[schema(minimum = 1, maximum = 10_000_000)]
     pub xdp_source_packets_per_second: u32,
+    #[schema(minimum = 1, maximum = 10_000_000)]
     pub xdp_unknown_syn_per_second: u32,
+    #[schema(minimum = 1, maximum = 10_000_000)]
     pub xdp_provider_syn_per_second: u32,
+    #[schema(minimum = 1, maximum = 10_000_000)]
     pub xdp_learned_syn_per_second: u32,
+    #[schema(minimum = 1, maximum = 10_000_000)]
     pub xdp_strays_per_second: u32,
+    #[schema(minimum = 1, maximum = 10_000_000)]
     pub xdp_shed_source_syn_per_second: u32,
+    #[schema(minimum = 1, maximum = 10_000_000)]
     pub xdp_shed_source_packets_per_second: u32,
+    #[schema(minimum = 1, maximum = 10_000_000)]
     pub xdp_shed_unknown_syn_per_second: u32,
+    #[schema(minimum = 1, maximum = 10_000_000)]
     pub xdp_shed_at_refusals_per_second: u32,
     #[serde(with = "humantime_serde")]
     #[schema(value_type = String, default = json!(null))]

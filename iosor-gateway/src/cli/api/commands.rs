@@ -45,7 +45,7 @@ macro_rules! calls {
 pub const CALLS: &[Call] = calls! {
     "audit-log list": GET "/v1/audit-log" CHANGES;
     "audit-log export": GET "/v1/audit-log/export" CHANGES;
-    "inbox read": GET "/v1/tenants/{id}/inbox" "timestamp type data";
+    "inbox read": GET "/v1/tenants/{id}/inbox" "timestamp type data/key data/from data/to data/text";
     "inbox keys": GET "/v1/tenants/{id}/inbox-keys" "id created_at";
     "inbox create-key": POST "/v1/tenants/{id}/inbox-keys";
     "inbox revoke-key": DELETE "/v1/tenants/{id}/inbox-keys/{key_id}";

@@ -89,7 +89,10 @@ impl<'a> Operation<'a> {
     fn nullable(&self) -> impl Iterator<Item = Field<'a>> {
         let is_nullable =
             |field: &Field<'_>| list(&field.schema["type"]).any(|kind| kind == "null");
-        self.fields().filter(move |field| field.place == "body" && is_nullable(field))
+        self.fields()
+            .filter(move |field| field.place == "body" && is_nullable(field))
+            // A secret can only be replaced.
+            .filter(|field| !field.name.ends_with("_secret"))
     }
 
     fn argument(&self, field: &Field<'a>) -> Arg {

@@ -68,7 +68,11 @@ impl Output {
             return self.write(rows.iter().map(json_line).collect::<String>().as_bytes());
         }
         let mut table = Table::new();
-        table.add_row(self.columns.iter().map(|column| label(column).to_uppercase()));
+        table.add_row(
+            self.columns
+                .iter()
+                .map(|column| label(column.trim_start_matches("data/")).to_uppercase()),
+        );
         table
             .add_rows(rows.iter().map(|row| {
                 self.columns.iter().map(|column| shortened(cell(column, &row[column])))

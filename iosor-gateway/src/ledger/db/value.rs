@@ -102,9 +102,10 @@ impl FromValue for String {
     }
 }
 
-/// Declares an enum that has one name for each variant, in the database and in the API.
+/// Declares an enum that has one name for each variant, in the database and in the API. A name is
+/// matched as `tt`, since utoipa does not see through a `literal`.
 macro_rules! names {
-    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
+    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident = $text:tt,)+ }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize)]

@@ -22,6 +22,7 @@ pub struct Posting {
     pub reference: String,
     /// For a correction, the reference of the credit.
     pub corrects: Option<String>,
+    #[schema(min_length = 1, max_length = 1024)]
     pub note: Option<String>,
 }
 
