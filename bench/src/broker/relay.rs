@@ -33,6 +33,7 @@ pub async fn publish(url: &str, messages: usize, tenants: usize) -> Result<Durat
     let relay = tokio::spawn(publisher.relay(queue.clone()));
     fill(&*queue, 0..tenants, tenants).await?;
     emptied(&*queue).await?;
+    let stored_before = count_stored(url, tenants).await?;
 
     // The relay starts on the first commit, so the time includes the others, against it.
     let batches: Vec<_> = (tenants..tenants + messages).step_by(COMMIT).collect();
@@ -44,8 +45,8 @@ pub async fn publish(url: &str, messages: usize, tenants: usize) -> Result<Durat
     let elapsed = started.elapsed();
     stop.cancel();
     relay.await?;
-    let stored = count_stored(url, tenants).await?;
-    ensure!(stored == tenants + messages, "the broker has {stored} messages");
+    let stored = count_stored(url, tenants).await? - stored_before;
+    ensure!(stored == messages, "the broker has {stored} messages");
     Ok(elapsed)
 }
 

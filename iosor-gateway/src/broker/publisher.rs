@@ -18,6 +18,7 @@ use super::error::{BrokerError, PATIENCE, answer};
 use super::link::{CLOSED_NORMALLY, Link};
 use super::{BrokerSettings, bell, topology};
 use crate::ledger::{Ledger, LedgerError};
+use crate::message::Time;
 use crate::queue::Lane;
 use crate::queue::relay::{self, Claim, ClaimedLane, Feed, Sink};
 
@@ -25,6 +26,9 @@ const PERSISTENT: u8 = 2;
 /// A new quorum queue takes tens of milliseconds. Past this in one batch, further new lanes wait
 /// for a later one, so that a crowd of them does not hold up the rest.
 const DECLARING_BUDGET: Duration = Duration::from_secs(1);
+/// RabbitMQ confirms messages before it has saved a new queue's name, and forgets both if it is
+/// killed then. So until a queue is this old, its work is published and also stays queued.
+const QUEUE_INFANCY: Duration = Duration::from_secs(3);
 const LEDGER_PATIENCE: Duration = Duration::from_secs(2);
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
 const HEALTH_INTERVAL: Duration = Duration::from_millis(200);
@@ -36,9 +40,15 @@ pub struct Publisher {
     stop: CancellationToken,
     /// Its own, because the broker stops reading from a connection that it blocks.
     line: Mutex<Option<Line>>,
-    /// Each with the time since which its messages have been coming back.
-    declared: Mutex<HashMap<Lane, Option<Instant>>>,
+    declared: Mutex<HashMap<Lane, Declared>>,
     ear: Arc<Notify>,
+}
+
+#[derive(Default)]
+struct Declared {
+    at: Time,
+    /// Since when its messages have been coming back.
+    returned_since: Option<Instant>,
 }
 
 #[derive(Clone)]
@@ -147,7 +157,8 @@ impl Publisher {
         let (started, mut waiting) = (Instant::now(), HashSet::new());
         for ClaimedLane { lane, .. } in lanes {
             let is_due = |since: Instant| since.elapsed() >= self.repair_after;
-            if self.declared.lock().get(lane).is_some_and(|since| !since.is_some_and(is_due)) {
+            let returned_since = self.declared.lock().get(lane).map(|it| it.returned_since);
+            if returned_since.is_some_and(|since| !since.is_some_and(is_due)) {
                 continue;
             }
             if started.elapsed() > DECLARING_BUDGET {
@@ -165,15 +176,20 @@ impl Publisher {
         let channel = answer(connection.create_channel()).await?;
         topology::declare_lane(&channel, lane).await?;
         answer(channel.close(CLOSED_NORMALLY, "".into())).await?;
-        let listing = timeout(LEDGER_PATIENCE, self.ledger.list_broker_lane(lane.to_string()));
-        listing.await.map_err(LedgerError::unavailable)??;
-        self.declared.lock().insert(lane.clone(), None);
+        let listing = self.ledger.list_broker_lane(lane.to_string(), Time::now());
+        let listed_at =
+            timeout(LEDGER_PATIENCE, listing).await.map_err(LedgerError::unavailable)??;
+        let mut declared = self.declared.lock();
+        // A repair may have made the queue anew.
+        let at = if declared.contains_key(lane) { Time::now() } else { listed_at };
+        declared.insert(lane.clone(), Declared { at, returned_since: None });
         Ok(())
     }
 
     async fn publish(&self, line: Line, mut claim: Claim) -> Result<Claim, BrokerError> {
         let waiting = self.declare(&line.connection, &claim.lanes).await;
         claim.lanes.retain(|claimed| !waiting.contains(&claimed.lane));
+        let published_at = Time::now();
         let failures = line.publish_all(&claim.lanes).await?;
         // Also for a lane that failed: what it did store must be settled, to make room.
         let names = claim.lanes.iter().map(|claimed| claimed.lane.to_string()).collect();
@@ -182,10 +198,12 @@ impl Publisher {
 
         let mut declared = self.declared.lock();
         claim.lanes.retain(|ClaimedLane { lane, .. }| {
-            let (failure, since) = (failures.get(lane), declared.entry(lane.clone()).or_default());
+            let failure = failures.get(lane);
+            let Declared { at, returned_since } = declared.entry(lane.clone()).or_default();
             let was_returned = matches!(failure, Some(BrokerError::Returned));
-            *since = was_returned.then(|| since.unwrap_or_else(Instant::now));
+            *returned_since = was_returned.then(|| returned_since.unwrap_or_else(Instant::now));
             failure.inspect(|error| report(lane, error)).is_none()
+                && published_at.since(*at) >= QUEUE_INFANCY
         });
         Ok(claim)
     }

@@ -60,3 +60,17 @@ async fn a_memory_alarm_holds_messages_back_until_it_clears() {
     server.rabbit.control(&["set_vm_memory_high_watermark", "0.4"]).await;
     each_is_settled_once(&gateway, sent + 50).await;
 }
+
+#[tokio::test]
+async fn only_a_new_queues_first_messages_are_kept_and_published_again() {
+    let server = fixture::shared().await;
+    let gateway = setup(&server.fresh_url()).start().await;
+    gateway.add_tenant("acme", TO).await;
+    send_many(&gateway, TO, 0..10).await;
+    each_is_settled_once(&gateway, 10).await;
+    assert_eq!(gateway.metric("iosor_settled_total{outcome=\"repeated\"}").await, 10.0);
+
+    send_many(&gateway, TO, 10..20).await;
+    each_is_settled_once(&gateway, 20).await;
+    assert_eq!(gateway.metric("iosor_worker_entries_total").await, 30.0);
+}

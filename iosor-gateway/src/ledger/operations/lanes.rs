@@ -2,11 +2,18 @@
 
 use crate::ledger::db::params;
 use crate::ledger::{Ledger, Result};
+use crate::message::Time;
 
 impl Ledger {
-    pub async fn list_broker_lane(&self, name: String) -> Result<()> {
-        let insert = "INSERT INTO broker_lanes (name) VALUES (?1) ON CONFLICT (name) DO NOTHING";
-        self.write(move |tx| tx.execute(insert, params![name]).map(drop)).await
+    /// Returns when any node first listed it.
+    pub async fn list_broker_lane(&self, name: String, now: Time) -> Result<Time> {
+        self.write(move |tx| {
+            let insert = "INSERT INTO broker_lanes (name, listed_at) VALUES (?1, ?2)
+                          ON CONFLICT (name) DO NOTHING";
+            tx.execute(insert, params![name, now])?;
+            tx.one("SELECT listed_at FROM broker_lanes WHERE name = ?1", params![name])
+        })
+        .await
     }
 
     pub async fn broker_lanes(&self) -> Result<Vec<String>> {

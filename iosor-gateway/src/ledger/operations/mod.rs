@@ -29,7 +29,7 @@ pub(crate) const SCHEMA: &str = "
         status INTEGER NOT NULL,
         calls INTEGER NOT NULL
     ) STRICT;
-    CREATE TABLE broker_lanes (name TEXT PRIMARY KEY) STRICT;
+    CREATE TABLE broker_lanes (name TEXT PRIMARY KEY, listed_at INTEGER NOT NULL) STRICT;
     CREATE TABLE limits (name TEXT PRIMARY KEY, json TEXT NOT NULL) STRICT;
     CREATE TABLE sessions (
         token_hash BLOB PRIMARY KEY,
