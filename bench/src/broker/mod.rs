@@ -4,12 +4,13 @@ mod peer;
 mod relay;
 
 use anyhow::Result;
-use iosor::message::{Body, Class, Key, Payload, Sms, Time, Work};
+use iosor::message::Key;
 use iosor::queue::codec;
+use iosor_tests::TO;
 use iosor_tests::rabbitmq::RabbitMq;
-use iosor_tests::{FROM, TO};
 
 use crate::Options;
+use crate::kit::messages::work;
 use crate::kit::rounds::{Spread, interleave};
 use crate::kit::table::{Table, thousands};
 
@@ -20,17 +21,7 @@ enum Contender {
 
 /// A usual message, as it is on the wire.
 fn record(key: Key) -> Vec<u8> {
-    let body = Body::Text("Your code is 123456. It is good for ten minutes.".into());
-    let (id, from, to) = (Some(key.to_string()), FROM.into(), TO.into());
-    let sms = Sms { id, from, to, body, ..Sms::default() };
-    codec::encode(&Work {
-        key,
-        fingerprint: None,
-        source: "main".into(),
-        class: Class::Normal,
-        received_at: Time::now(),
-        payload: Payload::Message { scope: "main".into(), sms },
-    })
+    codec::encode(&work(key, TO.into()))
 }
 
 fn key(number: usize) -> Key {

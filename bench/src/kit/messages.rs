@@ -2,11 +2,12 @@
 
 use std::io::Write;
 
-use iosor_tests::SOURCE_TOKEN;
+use iosor::message::{Body, Class, Key, Payload, Sms, Time, Work};
+use iosor_tests::{FROM, SOURCE_TOKEN};
 
 use super::load::write_post;
 
-const TEXT: &str = "Your code is 482913. Reply STOP to end.";
+pub const TEXT: &str = "Your code is 482913. Reply STOP to end.";
 const ENVELOPE_BYTES: usize = 128;
 
 /// Writes requests for message ids that no other `Messages` uses.
@@ -81,4 +82,18 @@ impl Messages {
 /// How many different ids the first `requests` of [`Messages::with_twins`] have.
 pub fn distinct_among(requests: u64) -> u64 {
     requests - requests / 5
+}
+
+/// A usual message, as a queue holds it.
+pub fn work(key: Key, to: String) -> Work {
+    let (id, body) = (Some(key.to_string()), Body::Text(TEXT.into()));
+    let sms = Sms { id, from: FROM.into(), to, body, ..Sms::default() };
+    Work {
+        key,
+        fingerprint: None,
+        source: "main".into(),
+        class: Class::Normal,
+        received_at: Time::now(),
+        payload: Payload::Message { scope: "main".into(), sms },
+    }
 }

@@ -8,12 +8,13 @@ use iosor::ledger::numbers::{self, Claim};
 use iosor::ledger::tenants::TenantChange;
 use iosor::ledger::wallet::{Kind, Posting};
 use iosor::ledger::{BillingSettings, Ledger, LedgerSettings};
-use iosor::message::{Body, Class, Key, Payload, Sms, Time, Work};
+use iosor::message::{Key, Time, Work};
 use tempfile::TempDir;
+
+use crate::kit::messages::work;
 
 /// As many as a worker takes at once.
 pub const BATCH: u64 = 4096;
-pub const TEXT: &str = "Your code is 482913. Reply STOP to end.";
 const NUMBERS_PER_TRANSACTION: usize = 20_000;
 
 pub struct Books {
@@ -83,21 +84,6 @@ impl Books {
     }
 
     pub fn work(&self) -> Work {
-        let key = Key(rand::random());
-        let sms = Sms {
-            id: Some(key.to_string()),
-            from: "+12025550143".into(),
-            to: number(rand::random_range(0..self.numbers)),
-            body: Body::Text(TEXT.into()),
-            ..Sms::default()
-        };
-        Work {
-            key,
-            fingerprint: None,
-            source: "main".into(),
-            class: Class::Normal,
-            received_at: Time::now(),
-            payload: Payload::Message { scope: "main".into(), sms },
-        }
+        work(Key(rand::random()), number(rand::random_range(0..self.numbers)))
     }
 }

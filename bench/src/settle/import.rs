@@ -20,7 +20,12 @@ pub async fn run(sizes: &Sizes) -> Result<()> {
         let mut text = "number,tenant,class,since\n".to_owned();
         // A stride, since a real file is not sorted.
         for index in (0..count).map(|index| index * 7919 % count) {
-            writeln!(text, "{},{},normal,2026-01-31", number(index), tenant(index % sizes.tenants))?;
+            writeln!(
+                text,
+                "{},{},normal,2026-01-31",
+                number(index),
+                tenant(index % sizes.tenants)
+            )?;
         }
         let file = gateway.folder().join("numbers.csv");
         std::fs::write(&file, text)?;

@@ -1,6 +1,7 @@
 //! How fast the ledger settles, and whether its size slows anything.
 
 pub mod books;
+mod import;
 pub mod peer;
 mod postgres;
 mod routes;

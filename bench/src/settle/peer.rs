@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::Result;
 use rusqlite::{Connection, params};
 
-use super::books::TEXT;
+use crate::kit::messages::TEXT;
 
 const SCHEMA: &str = "
     PRAGMA journal_mode = WAL;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use iosor_tests::{QueueKind, SOURCE_TOKEN};
 use tempfile::TempDir;
 
-use crate::kit::load::Load;
+use crate::kit::load::{Load, Tally};
 use crate::kit::messages::Messages;
 use crate::kit::servers::Server;
 use crate::kit::table::{Table, milliseconds, percent, thousands};
@@ -86,22 +86,11 @@ async fn measure(queue: QueueKind, shape: Shape, seconds: u64, quick: bool) -> R
             (512, Traffic::Usual)
         }
         Shape::Text(characters) => {
-            let tally = closed(128).send(messages.saying(&"語".repeat(characters)).fresh()).await?;
-            return Ok(cells(
-                tally.per_second(tally.accepted),
-                tally.latency(0.99),
-                tally.shed,
-                tally.sent,
-            ));
+            let tally = closed(128).send(messages.saying(&"語".repeat(characters)).fresh());
+            return Ok(cells_of(&tally.await?, 1));
         }
         Shape::Batch(size) => {
-            let tally = closed(16).send(messages.batches(size)).await?;
-            return Ok(cells(
-                tally.per_second(tally.accepted * size),
-                tally.latency(0.99),
-                tally.shed,
-                tally.sent,
-            ));
+            return Ok(cells_of(&closed(16).send(messages.batches(size)).await?, size));
         }
     };
     let url = format!("{scheme}://{}/in/main", server.address);
@@ -109,6 +98,11 @@ async fn measure(queue: QueueKind, shape: Shape, seconds: u64, quick: bool) -> R
         Wrk { url: &url, token: SOURCE_TOKEN, connections, seconds, traffic }.run().await?;
     let answered = report.acknowledged() + report.refused;
     Ok(cells(report.acknowledged_per_second(), report.p99(), report.refused, answered))
+}
+
+fn cells_of(tally: &Tally, messages_each: u64) -> [String; 3] {
+    let per_second = tally.per_second(tally.accepted * messages_each);
+    cells(per_second, tally.latency(0.99), tally.shed, tally.sent)
 }
 
 fn cells(per_second: f64, p99: Duration, shed: u64, sent: u64) -> [String; 3] {

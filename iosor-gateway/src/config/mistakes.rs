@@ -35,16 +35,16 @@ impl Mistakes {
     /// Fails with the first syntax error of each line. None quotes its line, which may hold a secret.
     pub fn in_valid_toml(text: &str, variables: &[(String, String)]) -> Result<Self, Vec<String>> {
         let breaks: Vec<_> = text.match_indices('\n').map(|(offset, _)| offset).collect();
-        let line_of = |offset| Place::Line(breaks.partition_point(|end| *end < offset) + 1);
+        let index_of = |offset| breaks.partition_point(|end| *end < offset);
+        let line_of = |offset| Place::Line(index_of(offset) + 1);
         let (table, errors) = DeTable::parse_recoverable(text);
         let mut mistakes = Self::default();
         if !errors.is_empty() {
+            let lines: Vec<_> = text.split('\n').collect();
             for error in errors {
                 let place = error.span().map(|span| line_of(span.start));
-                let is_unseen = |span: std::ops::Range<usize>| {
-                    text.get(span).is_some_and(|found| found.contains('\u{a0}'))
-                };
-                let cause = match error.span().is_some_and(is_unseen) {
+                let line = error.span().map(|span| lines[index_of(span.start)]);
+                let cause = match line.is_some_and(|line| line.contains('\u{a0}')) {
                     true => "it has a no-break space: type an ordinary one",
                     false => error.message(),
                 };

@@ -23,7 +23,7 @@ async fn the_drill_proves_one_event_and_charges_no_real_tenant(queue: QueueKind)
     }
     assert!(gateway.debits().await.iter().all(|debit| debit["tenant"] == "iosor-drill"));
     gateway.stop().await;
-    assert_eq!(gateway.run(&["drill"]).await.status.code(), Some(1));
+    assert_eq!(gateway.run(&["drill"]).await.status.code(), Some(6));
 }
 
 #[tokio::test]

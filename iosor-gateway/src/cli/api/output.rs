@@ -73,10 +73,11 @@ impl Output {
                 .iter()
                 .map(|column| label(column.trim_start_matches("data/")).to_uppercase()),
         );
-        table
-            .add_rows(rows.iter().map(|row| {
-                self.columns.iter().map(|column| shortened(cell(column, &row[column])))
+        for row in &rows {
+            table.add_row(self.columns.iter().map(|column| {
+                shortened(cell(column, column.split('/').fold(row, |value, part| &value[part])))
             }));
+        }
         self.table(table)
     }
 
