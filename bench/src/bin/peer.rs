@@ -1,5 +1,6 @@
 //! The Rust servers that iosor is compared with. Without `--redis` it does nothing at all;
-//! with it, it follows the usual recipe: `SET NX`, then `XADD`, which is not atomic.
+//! with it, it follows the usual recipe: `SET NX`, then `XADD`, which is not atomic. `--idempotent`
+//! leaves the twins to Redis 8.6's `XADD IDMP` instead.
 
 use std::borrow::Cow;
 use std::net::SocketAddr;
@@ -25,12 +26,15 @@ struct Options {
     authorization: String,
     #[arg(long)]
     redis: Option<String>,
+    #[arg(long, requires = "redis")]
+    idempotent: bool,
 }
 
 #[derive(Clone)]
 struct Recipe {
     authorization: &'static str,
     redis: MultiplexedConnection,
+    is_idempotent: bool,
 }
 
 #[derive(Deserialize)]
@@ -53,14 +57,21 @@ async fn lock_then_enqueue(
     }
     let Message { id, from, to } =
         serde_json::from_slice(&body).or(Err(StatusCode::BAD_REQUEST))?;
-    let mut lock = redis::cmd("SET");
-    lock.arg(format!("peer:{id}|{from}|{to}")).arg(("1", "NX", "EX", WINDOW_SECONDS));
-    if lock.query_async(&mut recipe.redis).await.or(Err(StatusCode::SERVICE_UNAVAILABLE))? {
-        let mut append = redis::cmd("XADD");
-        append.arg(("peer:queue", "*", "m", &body[..]));
-        append.exec_async(&mut recipe.redis).await.or(Err(StatusCode::SERVICE_UNAVAILABLE))?;
+    let mut append = redis::cmd("XADD");
+    append.arg("peer:queue");
+    if recipe.is_idempotent {
+        // Redis keeps at most 10,000 ids for each producer, so each sender is one.
+        append.arg(("IDMP", &*from, format!("{id}|{to}")));
+    } else {
+        let mut lock = redis::cmd("SET");
+        lock.arg(format!("peer:{id}|{from}|{to}")).arg(("1", "NX", "EX", WINDOW_SECONDS));
+        let is_new = lock.query_async::<bool>(&mut recipe.redis).await;
+        if !is_new.or(Err(StatusCode::SERVICE_UNAVAILABLE))? {
+            return Ok(());
+        }
     }
-    Ok(())
+    append.arg(("*", "m", &body[..]));
+    append.exec_async(&mut recipe.redis).await.or(Err(StatusCode::SERVICE_UNAVAILABLE))
 }
 
 #[tokio::main]
@@ -75,7 +86,8 @@ async fn main() -> anyhow::Result<()> {
             let client = redis::Client::open(url)?;
             let redis = client.get_multiplexed_async_connection_with_config(&config).await?;
             let authorization = options.authorization.leak();
-            post(lock_then_enqueue).with_state(Recipe { authorization, redis })
+            let is_idempotent = options.idempotent;
+            post(lock_then_enqueue).with_state(Recipe { authorization, redis, is_idempotent })
         }
     };
     let listener = tokio::net::TcpListener::bind(options.listen).await?;

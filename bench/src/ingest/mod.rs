@@ -23,6 +23,7 @@ enum Contender {
     Floor,
     Nginx,
     Recipe,
+    Idempotent,
     Gateway(QueueKind),
     WithWorker,
     /// The embedded gateway, sent nothing but twins.
@@ -44,6 +45,7 @@ impl Contender {
             Self::Floor => "axum doing nothing (the floor)",
             Self::Nginx => "nginx + Lua, one Redis script each",
             Self::Recipe => "Rust, `SET NX` then `XADD`",
+            Self::Idempotent => "Rust, Redis 8.6's `XADD IDMP`",
             Self::Gateway(QueueKind::Redis) => "iosor on Redis, gateway role",
             Self::Gateway(QueueKind::Embedded) => "iosor embedded, gateway role",
             Self::Storm => "iosor embedded, a storm of twins",
@@ -56,6 +58,7 @@ impl Contender {
             Self::Floor => Server::floor().await,
             Self::Nginx => Server::nginx(None).await,
             Self::Recipe => Server::recipe().await,
+            Self::Idempotent => Server::idempotent().await?.context("no `XADD IDMP`"),
             Self::Gateway(queue) => Server::iosor(queue, "gateway", "").await,
             Self::Storm => Server::iosor(QueueKind::Embedded, "gateway", "").await,
             Self::WithWorker => Server::iosor(QueueKind::Embedded, "gateway,worker", "").await,
@@ -72,11 +75,15 @@ struct Sample {
 }
 
 pub async fn run(options: &Options) -> Result<()> {
-    let (rounds, seconds) = if options.quick { (1, 1) } else { (3, 3) };
+    let (rounds, seconds) = if options.quick { (1, 1) } else { (5, 3) };
     let mut sustained = Sustained::estimate(seconds).await?;
     let mut cases =
         [128, 512].map(|connections| Contender::ALL.map(|who| (connections, who))).concat();
     cases.push((512, Contender::Storm));
+    match Server::idempotent().await? {
+        Some(_) => cases.push((512, Contender::Idempotent)),
+        None => eprintln!("SKIPPED `XADD IDMP`: set REDIS_SERVER to Redis 8.6 or later"),
+    }
     cases.extend(Contender::ALL[1..5].iter().map(|who| (1, *who)));
     let cases = &cases;
     let samples = interleave(rounds, cases, async |&(connections, contender)| {

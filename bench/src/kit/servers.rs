@@ -69,17 +69,27 @@ impl Server {
 
     /// axum, reading each request and answering 200.
     pub async fn floor() -> Result<Self> {
-        Self::rust_peer(None).await
+        Self::rust_peer(None, &[]).await
     }
 
     pub async fn recipe() -> Result<Self> {
-        Self::rust_peer(Some(start_redis().await)).await
+        Self::rust_peer(Some(start_redis().await), &[]).await
     }
 
-    async fn rust_peer(redis: Option<Redis>) -> Result<Self> {
+    /// One `XADD IDMP` for each request, or nothing on a Redis before 8.6.
+    pub async fn idempotent() -> Result<Option<Self>> {
+        let redis = start_redis().await;
+        let widest = ["stream-idmp-maxsize", "10000", "stream-idmp-duration", "86400"];
+        match redis.try_query::<()>(&[&["CONFIG", "SET"], &widest[..]].concat()).await {
+            Ok(()) => Self::rust_peer(Some(redis), &["--idempotent"]).await.map(Some),
+            Err(_) => Ok(None),
+        }
+    }
+
+    async fn rust_peer(redis: Option<Redis>, options: &[&str]) -> Result<Self> {
         let address = loopback_address();
         let mut command = Command::new(binary().with_file_name("peer"));
-        command.args([address.to_string(), format!("Bearer {SOURCE_TOKEN}")]);
+        command.args([address.to_string(), format!("Bearer {SOURCE_TOKEN}")]).args(options);
         command.args(redis.iter().map(|redis| format!("--redis={}", redis.url())));
         Self::peer(command, TempDir::new()?, address, redis).await
     }
