@@ -55,6 +55,7 @@ enum Suite {
     Ingest,
     Providers,
     Settle,
+    Postgres,
     Broker,
     Redis,
     Delivery,
@@ -72,7 +73,7 @@ async fn main() -> anyhow::Result<()> {
     kit::process::end_children_on_abort();
     let Arguments { command, benchmarks } = Arguments::parse();
     match command {
-        None => run_suites(benchmarks).await,
+        None => until_interrupted(run_suites(benchmarks)).await?.context("interrupted"),
         Some(Command::Cluster) => until_interrupted(cluster::run()).await.map(drop),
         Some(Command::Chaos(options)) => {
             until_interrupted(chaos::run(&options)).await?.context("interrupted")
@@ -107,6 +108,7 @@ async fn run_suites(options: Options) -> anyhow::Result<()> {
             Suite::Ingest => ingest::run(&options).await?,
             Suite::Providers => providers::run(&options).await?,
             Suite::Settle => settle::run(&options).await?,
+            Suite::Postgres => settle::on_postgres(&options).await?,
             Suite::Broker => broker::run(&options).await?,
             Suite::Redis => redis::run(&options).await?,
             Suite::Delivery => delivery::run(&options).await?,

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::host::{self, Package};
-use crate::test::{IPROUTE, SERVERS};
+use crate::test::{self, IPROUTE, SERVERS};
 
 const PACKAGES: &[Package] = &[
     IPROUTE,
@@ -33,9 +33,10 @@ pub fn demo() -> Result<()> {
     host::run(privileged()?.arg("demo"))
 }
 
-pub fn chaos(arguments: &[String]) -> Result<()> {
+pub fn chaos(debug: bool, arguments: &[String]) -> Result<()> {
     host::install(SERVERS)?;
-    host::run(Command::new(program()?).arg("chaos").args(arguments))
+    let program = if debug { test::build()?.join("iosor-bench") } else { program()? };
+    host::run(Command::new(program).arg("chaos").args(arguments))
 }
 
 pub fn cluster() -> Result<()> {

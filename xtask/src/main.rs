@@ -33,6 +33,9 @@ enum Task {
     },
     /// Runs the seeded fault suite. Takes --seed N and --long.
     Chaos {
+        /// Use the tests' unoptimised build, which saves a release build. Give it first.
+        #[arg(long)]
+        debug: bool,
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
@@ -63,7 +66,7 @@ fn main() -> anyhow::Result<()> {
         Task::Test { filter } => test::run(filter.as_deref()),
         Task::Demo => bench::demo(),
         Task::Bench { arguments } => bench::run(&arguments),
-        Task::Chaos { arguments } => bench::chaos(&arguments),
+        Task::Chaos { debug, arguments } => bench::chaos(debug, &arguments),
         Task::Fuzz { target, seconds } => fuzz::run(target.as_deref(), seconds),
         Task::Dist(options) => dist::run(&options),
         Task::Schema => schema::run(),

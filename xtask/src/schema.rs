@@ -9,6 +9,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 
 use crate::host::{self, Package};
+use crate::test;
 
 const VERSION: &str = "4.32.5";
 const TOKEN: &str = "schema-test-token";
@@ -16,7 +17,6 @@ const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn run() -> Result<()> {
     let schemathesis = install()?;
-    host::run(host::cargo().args(["build", "--workspace", "--bins", "--locked"]))?;
     let folder = host::target_dir().join("schema");
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
@@ -73,7 +73,7 @@ impl Gateway {
         fs::write(folder.join("iosor.toml"), settings)?;
         let log = folder.join("iosor.log");
         // The environment could name real stores.
-        let process = Command::new(host::target_dir().join("debug/iosor"))
+        let process = Command::new(test::build()?.join("iosor"))
             .env_clear()
             .current_dir(folder)
             .args(["serve", "--config", "iosor.toml", "--role", "gateway"])

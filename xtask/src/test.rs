@@ -1,5 +1,6 @@
 //! `cargo xtask test`.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -27,10 +28,16 @@ const PACKAGES: &[Package] = &[
 /// Tests mostly wait on the processes that they start, so more of them than cores can run at once.
 const THREADS: &str = "--test-threads=8";
 
+/// Builds every program unoptimised, and returns their folder.
+pub fn build() -> Result<PathBuf> {
+    host::run(host::cargo().args(["build", "--workspace", "--bins", "--locked"]))?;
+    Ok(host::target_dir().join("debug"))
+}
+
 pub fn run(filter: Option<&str>) -> Result<()> {
     host::install(SERVERS)?;
     host::install(PACKAGES)?;
-    host::run(host::cargo().args(["build", "--workspace", "--bins", "--locked"]))?;
+    build()?;
     let tests = |cargo: &mut Command, arguments: &[&str]| {
         cargo.args(["test", "--workspace", "--locked", "--no-fail-fast", "--", THREADS]);
         cargo.args(filter).args(arguments);

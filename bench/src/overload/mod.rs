@@ -54,7 +54,7 @@ struct Rig {
 pub async fn run(options: &Options) -> Result<()> {
     let cores = cores()?;
     let [server_core, .., load_core] = cores[..] else { anyhow::bail!("this needs two cores") };
-    let (rounds, seconds) = if options.quick { (1, 1) } else { (3, 2) };
+    let (rounds, seconds) = if options.quick { (1, 1) } else { (3, 5) };
     let configured = if options.quick { 500 } else { CONFIGURED_PER_SECOND };
     let critical_per_second = configured as f64 * CRITICAL_SHARE;
     let duration = Duration::from_secs(seconds);

@@ -54,10 +54,16 @@ enum Contender<'a> {
 }
 
 pub async fn run(options: &Options) -> Result<()> {
-    let sizes = if options.quick { &QUICK } else { &FULL };
-    import::run(sizes).await?;
-    on_sqlite(sizes).await?;
-    postgres::run(sizes).await
+    import::run(sizes(options)).await?;
+    on_sqlite(sizes(options)).await
+}
+
+pub async fn on_postgres(options: &Options) -> Result<()> {
+    postgres::run(sizes(options)).await
+}
+
+fn sizes(options: &Options) -> &'static Sizes {
+    if options.quick { &QUICK } else { &FULL }
 }
 
 async fn on_sqlite(sizes: &Sizes) -> Result<()> {

@@ -4,6 +4,7 @@
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use prometheus::{Gauge, register_gauge};
@@ -49,11 +50,13 @@ impl Pacer {
         loop {
             self.first_critical.notified().await;
             let (mut critical_at, mut pause) = (Instant::now(), Duration::ZERO);
+            let mut last_lag = Duration::ZERO;
             while critical_at.elapsed() < VIGIL {
                 tokio::time::sleep(SAMPLE_INTERVAL).await;
                 let ready_at = Instant::now();
-                tokio::task::yield_now().await;
-                pause = adjust(pause, ready_at.elapsed());
+                wait_a_turn().await;
+                let lag = ready_at.elapsed();
+                pause = adjust(pause, lag, std::mem::replace(&mut last_lag, lag));
                 self.set(pause);
                 if self.has_seen_critical.swap(false, Relaxed) {
                     critical_at = ready_at;
@@ -71,12 +74,26 @@ impl Pacer {
     }
 }
 
-/// Rises quickly and falls slowly, so that it settles where few turns are late.
-fn adjust(pause: Duration, lag: Duration) -> Duration {
+/// Goes to the back of the run queue. tokio's `yield_now` comes back ahead of it.
+async fn wait_a_turn() {
+    let mut has_waited = false;
+    std::future::poll_fn(|cx| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
+/// Rises quickly and falls slowly, so that it settles where few turns are late. One late turn may
+/// be a hiccup, so only lag that two samples share counts in full.
+fn adjust(pause: Duration, lag: Duration, last_lag: Duration) -> Duration {
     if lag > TARGET_LAG {
-        (pause.mul_f64(1.2) + lag.min(TARGET_LAG)).min(MAX_PAUSE)
+        (pause.mul_f64(1.2) + (lag.min(last_lag) * 4).max(TARGET_LAG)).min(MAX_PAUSE)
     } else {
-        pause.mul_f64(0.99).saturating_sub(Duration::from_micros(20))
+        pause.mul_f64(0.997).saturating_sub(Duration::from_micros(10))
     }
 }
 
@@ -86,9 +103,29 @@ mod tests {
 
     #[test]
     fn the_pause_is_bounded_under_lag_and_ends_without_it() {
-        let after = |start, lag| (0..500).fold(start, |pause, _| adjust(pause, lag));
+        let after = |start, lag| (0..1500).fold(start, |pause, _| adjust(pause, lag, lag));
         assert_eq!(after(Duration::ZERO, Duration::from_secs(1)), MAX_PAUSE);
         assert_eq!(after(MAX_PAUSE, Duration::from_micros(50)), Duration::ZERO);
+    }
+
+    #[test]
+    fn lasting_lag_is_met_at_once_and_a_hiccup_is_not() {
+        let lag = Duration::from_millis(15);
+        assert_eq!(adjust(Duration::ZERO, lag, lag), lag * 4);
+        assert_eq!(adjust(Duration::ZERO, lag, Duration::ZERO), TARGET_LAG);
+    }
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn a_turn_waits_for_every_task_that_is_ready() {
+        let count_after_a_turn = async {
+            let ran = std::sync::Arc::new(AtomicU64::new(0));
+            for ran in std::iter::repeat_n(ran.clone(), 200) {
+                tokio::spawn(async move { ran.fetch_add(1, Relaxed) });
+            }
+            wait_a_turn().await;
+            ran.load(Relaxed)
+        };
+        assert_eq!(tokio::spawn(count_after_a_turn).await.unwrap(), 200);
     }
 
     #[tokio::test]
