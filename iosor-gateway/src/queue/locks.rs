@@ -72,6 +72,15 @@ impl LockTable {
         }
     }
 
+    /// Makes room for this many ids at once, which saves moving them each time a shard doubles.
+    pub fn reserve(&self, ids: usize) {
+        for prefixes in self.shard_of.chunk_by(|one, next| one == next) {
+            let share = ids * prefixes.len() / self.shard_of.len();
+            let mut shard = self.shards[usize::from(prefixes[0])].lock();
+            shard.reserve(share, |held| self.hasher.hash_one(held.tag));
+        }
+    }
+
     fn locate(&self, key: Key) -> (&Mutex<HashTable<Held>>, [u8; 12]) {
         let [first, second, _, _, tag @ ..] = key.0;
         let prefix = usize::from(u16::from_be_bytes([first, second]) >> 4);

@@ -58,6 +58,7 @@ impl Embedded {
         let path = installation.data_dir.join(file);
         let writer = Store::create(&path, settings.durability, installation)?;
         let locks = LockTable::new(installation.window, settings.max_locks);
+        locks.reserve(writer.id_count()?);
         writer.each_lock_row(|accepted_at, row| locks.hold(packing::locks(accepted_at, row)))?;
         locks.expire(Time::now());
         let mut lanes = Lanes::default();

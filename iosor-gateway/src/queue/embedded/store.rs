@@ -10,7 +10,7 @@ use rusqlite::{Connection, MAIN_DB, OptionalExtension, params};
 
 use super::lanes::Chunk;
 use super::packing::{LockRow, Packed};
-use crate::message::Time;
+use crate::message::{Key, Time};
 use crate::queue::logs::Log;
 use crate::queue::{Durability, FORMAT, Installation, LogPage, QueueError, check_identity};
 
@@ -68,6 +68,11 @@ impl Store {
         let last_row =
             connection.query_one("SELECT coalesce(max(id), 0) FROM batches", [], |r| r.get(0))?;
         Ok(Self { connection, last_row })
+    }
+
+    pub fn id_count(&self) -> rusqlite::Result<usize> {
+        let select = "SELECT coalesce(sum(length(ids)), 0) / ?1 FROM locks";
+        self.connection.query_one(select, [size_of::<Key>()], |row| row.get(0))
     }
 
     pub fn each_lock_row(&self, mut visit: impl FnMut(Time, LockRow)) -> rusqlite::Result<()> {
