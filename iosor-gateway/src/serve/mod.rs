@@ -71,19 +71,22 @@ async fn run(
     let mut background = JoinSet::new();
     let services = Services::start(settings, roles, guard, &mut background, &stop_working).await?;
 
+    // Before anything is answered, so that whoever finds the node ready also finds these lines.
+    let webhooks = ports.webhooks.as_ref().map(|(_, socket)| socket.local_addr()).transpose()?;
+    if webhooks.is_some() {
+        announce_sources(settings);
+    }
+    let (webhooks, admin) = (webhooks.map(tracing::field::display), ports.admin.local_addr()?);
+    tracing::info!(webhooks, %admin, "listening");
+
     let mut listeners = JoinSet::new();
-    let (admin_address, mut webhooks_address) = (ports.admin.local_addr()?, None);
     let (admin, stop) = (Server::admin(&settings.listen), stop_listening.clone());
     let api = Arc::new(services.admin.clone());
     listeners.spawn(async move { admin.serve(ports.admin, api, stop).await });
     if let Some((server, socket)) = ports.webhooks {
-        webhooks_address = Some(tracing::field::display(socket.local_addr()?));
         let (ingress, stop) = (services.ingress.clone(), stop_listening.clone());
         listeners.spawn(async move { server.serve(socket, ingress, stop).await });
-        announce_sources(settings);
     }
-    tracing::info!(webhooks = webhooks_address, admin = %admin_address, "listening");
-
     tell_systemd(NotifyState::Ready);
 
     loop {
