@@ -10,6 +10,7 @@ use http::request::Parts;
 use http::{StatusCode, Uri, header};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use utoipa::ToSchema;
 
 #[derive(Debug)]
@@ -82,9 +83,32 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
         if !body.trim_ascii_start().starts_with(b"{") {
             return Err(Problem::bad_request("the body must be a JSON object"));
         }
-        axum::Json::from_bytes(body)
-            .map(|json| Self(json.0))
-            .map_err(|error| Problem::bad_request(error.body_text()))
+        let mut value = parse(body)?;
+        match make_integers(&mut value) {
+            true => parse(value.to_string().as_bytes()).map(Self),
+            false => parse(body).map(Self),
+        }
+    }
+}
+
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
+    let parsed = axum::Json::from_bytes(body);
+    parsed.map(|json| json.0).map_err(|error| Problem::bad_request(error.body_text()))
+}
+
+/// In JSON Schema `300.0` is an integer, and clients do write one so. Says whether there was any.
+fn make_integers(value: &mut Value) -> bool {
+    const EXACT_BELOW: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+    let any_of = |found, child| make_integers(child) | found;
+    let whole = value.as_f64().filter(|n| n.fract() == 0.0 && n.abs() < EXACT_BELOW);
+    match (whole.filter(|_| value.is_f64()), value) {
+        (Some(whole), value) => {
+            *value = (whole as i64).into();
+            true
+        }
+        (None, Value::Array(items)) => items.iter_mut().fold(false, any_of),
+        (None, Value::Object(fields)) => fields.values_mut().fold(false, any_of),
+        (None, _) => false,
     }
 }
 
@@ -116,5 +140,26 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T>
             .await
             .map(|path| Self(path.0))
             .map_err(|error| Problem::new(error.status(), error.body_text()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn read(body: &'static str) -> Option<Vec<u64>> {
+        #[derive(serde::Deserialize)]
+        struct Counts {
+            counts: Vec<u64>,
+        }
+        let read = JsonBody::<Counts>::from_request(Request::new(body.into()), &()).await;
+        read.ok().map(|body| body.0.counts)
+    }
+
+    #[tokio::test]
+    async fn a_whole_number_is_an_integer_however_it_is_written_and_nothing_is_rounded() {
+        assert_eq!(read(r#"{"counts": [300.0, 2e3, 7]}"#).await, Some(vec![300, 2000, 7]));
+        assert_eq!(read(r#"{"counts": [300.5]}"#).await, None);
+        assert_eq!(read(r#"{"counts": [9007199254740993.0]}"#).await, None);
     }
 }
