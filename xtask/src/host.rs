@@ -1,5 +1,6 @@
 //! Running commands on this machine, and installing what they need.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -11,6 +12,16 @@ pub fn workspace() -> &'static Path {
 
 pub fn target_dir() -> PathBuf {
     workspace().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
+/// An empty folder at this path under the target folder.
+pub fn fresh_folder(path: &str) -> Result<PathBuf> {
+    let folder = target_dir().join(path);
+    if folder.exists() {
+        fs::remove_dir_all(&folder)?;
+    }
+    fs::create_dir_all(&folder)?;
+    Ok(folder)
 }
 
 /// Cargo, at the root of the workspace.

@@ -17,11 +17,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn run() -> Result<()> {
     let schemathesis = install()?;
-    let folder = host::target_dir().join("schema");
-    if folder.exists() {
-        fs::remove_dir_all(&folder)?;
-    }
-    fs::create_dir_all(&folder)?;
+    let folder = host::fresh_folder("schema")?;
     let gateway = Gateway::start(&folder)?;
     host::run(
         Command::new(schemathesis)

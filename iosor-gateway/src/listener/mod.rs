@@ -26,7 +26,7 @@ use socket2::{Domain, Socket, Type};
 use tower::ServiceExt;
 
 pub use self::peer::{Peer, forwarded_client, peer_key, read_proxy_header};
-pub use self::server::{Server, raise_open_file_limit};
+pub use self::server::{ADMIN_MAX_BODY_BYTES, Server, raise_open_file_limit};
 pub use self::settings::{ListenSettings, TlsSettings};
 pub use self::tls::TlsError;
 

@@ -21,7 +21,7 @@ use super::{Handler, ListenSettings, Peer};
 
 const ADMIN_MAX_CONNECTIONS: usize = 512;
 /// Room for a file of a million numbers. Other calls take far less, and say so themselves.
-const ADMIN_MAX_BODY_BYTES: usize = 64 << 20;
+pub const ADMIN_MAX_BODY_BYTES: usize = 64 << 20;
 /// Descriptors left for storage, deliveries and the admin port.
 const RESERVED_FILES: u64 = 4096;
 /// Lets closed connections release their descriptors after `accept` has failed.

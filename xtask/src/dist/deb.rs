@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{SCRIPTS, fresh_folder, source};
+use super::{SCRIPTS, source};
 use crate::host;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -53,7 +53,7 @@ impl Tree {
 
 /// Returns the package's file.
 pub fn build(binary: &Path) -> Result<PathBuf> {
-    let work = fresh_folder("staging")?;
+    let work = host::fresh_folder("dist/staging")?;
     let tree = Tree(work.join("debian/iosor"));
     tree.write("usr/bin/iosor", fs::read(binary)?)?;
     host::run(tree.command("strip").args(["--remove-section=.comment", "usr/bin/iosor"]))?;

@@ -4,7 +4,6 @@ mod deb;
 mod sandbox;
 mod trial;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -85,23 +84,13 @@ fn source(name: &str) -> PathBuf {
     host::workspace().join("packaging").join(name)
 }
 
-/// An empty folder of this name, under `target/dist`.
-fn fresh_folder(name: &str) -> Result<PathBuf> {
-    let folder = host::target_dir().join("dist").join(name);
-    if folder.exists() {
-        fs::remove_dir_all(&folder)?;
-    }
-    fs::create_dir_all(&folder)?;
-    Ok(folder)
-}
-
 fn compile(profile: &str) -> Result<PathBuf> {
     host::run(host::cargo().args(["build", "--locked", "--profile", profile]))?;
     Ok(host::target_dir().join(if profile == "dev" { "debug" } else { profile }).join("iosor"))
 }
 
 fn cargo_install(profile: &str) -> Result<PathBuf> {
-    let root = fresh_folder("installed")?;
+    let root = host::fresh_folder("dist/installed")?;
     let repository = format!("file://{}", host::workspace().display());
     let mut cargo = host::cargo();
     // Nothing of the checkout's own Cargo settings may help, and `cargo run` passed this one on.

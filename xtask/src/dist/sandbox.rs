@@ -15,7 +15,7 @@ pub const INTERFACE: &str = "gate";
 /// Runs this program again in new namespaces, to try `file` in the given way.
 pub fn enter(way: &str, file: &Path) -> Result<()> {
     let mut unshare = host::as_root("unshare");
-    unshare.current_dir(super::fresh_folder("sandbox")?);
+    unshare.current_dir(host::fresh_folder("dist/sandbox")?);
     unshare.args(["--mount", "--net", "--pid", "--kill-child", "--mount-proc"]);
     unshare.arg(std::env::current_exe()?);
     host::run(unshare.args(["dist", "--inside", "--check", way, "--binary"]).arg(file))

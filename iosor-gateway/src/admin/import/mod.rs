@@ -20,8 +20,7 @@ use crate::ledger::import::{Imported, Names};
 use crate::message::Time;
 use crate::problem::{Problem, Query};
 
-/// The admin listener takes no more either.
-pub const MAX_FILE_BYTES: usize = 64 << 20;
+pub const MAX_FILE_BYTES: usize = crate::listener::ADMIN_MAX_BODY_BYTES;
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Importer>> {
     OpenApiRouter::new().routes(routes!(import, progress))
