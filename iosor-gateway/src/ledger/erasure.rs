@@ -48,7 +48,7 @@ impl Ledger {
             read_to = end.unwrap_or(last);
             if !seqs.is_empty() {
                 let sql = "UPDATE deliveries SET request = NULL WHERE seq = ?1";
-                erased += self.write(move |tx| tx.execute_each(sql, &seqs)).await?;
+                erased += self.write(move |tx| tx.execute_each(sql, &seqs, &[])).await?;
             }
         }
         Ok(erased)
@@ -90,23 +90,27 @@ pub(super) fn erase_before(
 
 fn erase(tx: &mut Tx<'_>, billing: &BillingSettings, seqs: &[i64], now: Time) -> Result<u64> {
     keep_books(tx, billing, now, |tx, books| {
-        let mut erased = 0;
+        let (mut expired, mut incomplete) = (Vec::new(), Vec::new());
         for mut message in messages::load(tx, seqs)? {
-            // Nobody should later pay for a message that has no text.
-            if let (State::Held, Some(tenant)) = (message.state, message.tenant.clone()) {
-                books.expire(tx, &tenant, &mut message)?;
+            match (message.state, message.tenant.clone()) {
+                // Nobody should later pay for a message that has no text.
+                (State::Held, Some(tenant)) => {
+                    books.expire(tx, &tenant, &mut message)?;
+                    expired.push(message);
+                }
+                (State::Incomplete, _) => incomplete.push(message.seq),
+                _ => {}
             }
-            if message.state == State::Incomplete {
-                tx.execute("DELETE FROM parts WHERE seq = ?1", params![message.seq])?;
-            }
-            super::search::forget(tx, message.seq)?;
-            erased += tx.execute(
-                "UPDATE messages SET sender = NULL, recipient = NULL, body = ?2, udh = ?2,
-                    media = NULL, keyword = NULL, erased = 1
-                 WHERE seq = ?1 AND erased = 0",
-                params![message.seq, Vec::new()],
-            )?;
         }
-        Ok(erased)
+        messages::update(tx, &expired)?;
+        tx.execute_each("DELETE FROM parts WHERE seq = ?1", &incomplete, &[])?;
+        super::search::forget(tx, seqs.iter().copied())?;
+        tx.execute_each(
+            "UPDATE messages SET sender = NULL, recipient = NULL, body = ?2, udh = ?2,
+                media = NULL, keyword = NULL, erased = 1
+             WHERE seq = ?1 AND erased = 0",
+            seqs,
+            params![Vec::new()],
+        )
     })
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::Result;
-use super::db::{Record, ToValue, Tx, Value, names, params, record};
+use super::db::{Record, ToValue, Tx, Value, names, record};
 use crate::message::{Body, Charset, Class, Key, Sms, Time, Work};
 
 pub(super) const SCHEMA: &str = "
@@ -253,13 +253,9 @@ pub(super) fn insert(tx: &mut Tx<'_>, messages: &[Message]) -> Result<()> {
 }
 
 /// Stores what routing and billing decide.
-pub(super) fn update(tx: &mut Tx<'_>, message: &Message) -> Result<()> {
-    let Message { seq, tenant, state, class, keyword, opt_out, debit, .. } = message;
-    tx.execute(
-        "UPDATE messages
-         SET tenant = ?2, state = ?3, class = ?4, keyword = ?5, opt_out = ?6, debit = ?7
-         WHERE seq = ?1",
-        params![seq, tenant, state, class, keyword, opt_out, debit],
-    )?;
-    super::search::forget(tx, *seq)
+pub(super) fn update(tx: &mut Tx<'_>, messages: &[Message]) -> Result<()> {
+    let decided = ["tenant", "state", "class", "keyword", "opt_out", "debit"];
+    let rows = messages.iter().map(Message::values);
+    tx.upsert_columns("messages", Message::names(), &["seq"], &decided, rows)?;
+    super::search::forget(tx, messages.iter().map(|message| message.seq))
 }

@@ -296,11 +296,9 @@ fn route_unrouted(
     keep_books(tx, billing, now, |tx, books| {
         for message in &mut unrouted {
             route(tx, books, &history, message)?;
-            if message.tenant.is_some() {
-                messages::update(tx, message)?;
-            }
         }
-        Ok(())
+        unrouted.retain(|message| message.tenant.is_some());
+        messages::update(tx, &unrouted)
     })
 }
 

@@ -3,12 +3,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Barrier};
 
 use super::*;
-use crate::ledger::db::{ToValue, params};
+use crate::ledger::db::{ToValue, Value, params};
 use crate::secret::Secret;
 
 on_both_databases!(
     a_failed_transaction_leaves_nothing,
     a_bulk_insert_of_any_length_stores_every_row,
+    a_bulk_change_touches_only_its_rows_and_columns,
     processes_that_start_together_share_one_ledger,
     a_newer_format_is_refused_also_while_running,
     sums_and_nulls_mean_the_same_everywhere,
@@ -39,6 +40,20 @@ async fn a_bulk_insert_of_any_length_stores_every_row(engine: &Engine) {
         });
         assert_eq!(stored.await.unwrap() as Vec<(String, i64)>, expected);
     }
+}
+
+async fn a_bulk_change_touches_only_its_rows_and_columns(engine: &Engine) {
+    let world = World::open(engine).await;
+    let stored = world.ledger.write(|tx| {
+        tx.define("CREATE TABLE sample (id INTEGER PRIMARY KEY, kept INTEGER, changed INTEGER)")?;
+        let (columns, row) = (["id", "kept", "changed"], |row: [i64; 3]| row.map(Value::Integer));
+        tx.insert("sample", columns, [[1, 1, 1], [2, 2, 2], [3, 3, 3], [4, 4, 4]].map(row))?;
+        tx.upsert_columns("sample", columns, &["id"], &["changed"], [[1, 0, 7]].map(row))?;
+        let sql = "UPDATE sample SET changed = ?2 WHERE id = ?1";
+        assert_eq!(tx.execute_each(sql, &[2_i64, 3, 5], params![8_i64])?, 2);
+        tx.all::<(i64, i64)>("SELECT kept, changed FROM sample ORDER BY id", &[])
+    });
+    assert_eq!(stored.await.unwrap(), [(1, 7), (2, 8), (3, 8), (4, 4)]);
 }
 
 async fn processes_that_start_together_share_one_ledger(engine: &Engine) {

@@ -49,8 +49,13 @@ pub trait Database: Send {
         others: &[Value<'_>],
         visit: Visit<'_>,
     ) -> Result<()>;
-    /// The same for a statement that changes rows, and has no other parameter. Returns how many.
-    fn execute_each(&mut self, sql: &str, values: &[Value<'_>]) -> Result<u64>;
+    /// The same for a statement that changes rows. Returns how many.
+    fn execute_each(
+        &mut self,
+        sql: &str,
+        values: &[Value<'_>],
+        others: &[Value<'_>],
+    ) -> Result<u64>;
     /// `values` holds row after row.
     fn insert(&mut self, table: &str, columns: &[&str], values: &[Value<'_>]) -> Result<()>;
     /// Like `insert`, with the clause `ON CONFLICT {conflict}`.
@@ -127,13 +132,15 @@ impl Tx<'_> {
         Ok(rows)
     }
 
-    /// Like [`Self::all_of`], for a statement that changes rows. Returns how many.
+    /// Like [`Self::all_of_with`], for a statement that changes rows. Returns how many.
     pub fn execute_each<'v, V: ToValue + ?Sized + 'v>(
         &mut self,
         sql: &str,
         values: impl IntoIterator<Item = &'v V>,
+        others: &[Value<'_>],
     ) -> Result<u64> {
-        self.database.execute_each(sql, &values.into_iter().map(V::to_value).collect::<Vec<_>>())
+        let values: Vec<_> = values.into_iter().map(V::to_value).collect();
+        self.database.execute_each(sql, &values, others)
     }
 
     /// Inserts many rows at once.
@@ -156,7 +163,20 @@ impl Tx<'_> {
         rows: impl IntoIterator<Item = [Value<'v>; N]>,
     ) -> Result<()> {
         let (key, rest) = columns.split_at(key_length);
-        let changes: Vec<_> = rest.iter().map(|name| format!("{name} = excluded.{name}")).collect();
+        self.upsert_columns(table, columns, key, rest, rows)
+    }
+
+    /// Like [`Self::upsert`], but a row that is there keeps all but its `changed` columns.
+    pub fn upsert_columns<'v, const N: usize>(
+        &mut self,
+        table: &str,
+        columns: [&str; N],
+        key: &[&str],
+        changed: &[&str],
+        rows: impl IntoIterator<Item = [Value<'v>; N]>,
+    ) -> Result<()> {
+        let changes: Vec<_> =
+            changed.iter().map(|name| format!("{name} = excluded.{name}")).collect();
         let conflict = format!("({}) DO UPDATE SET {}", key.join(","), changes.join(","));
         let rows: Vec<_> = rows.into_iter().collect();
         self.database.upsert(table, &columns, &conflict, rows.as_flattened())

@@ -245,9 +245,15 @@ impl Database for Sqlite {
         })
     }
 
-    fn execute_each(&mut self, sql: &str, values: &[Value<'_>]) -> Result<u64> {
+    fn execute_each(
+        &mut self,
+        sql: &str,
+        values: &[Value<'_>],
+        others: &[Value<'_>],
+    ) -> Result<u64> {
         let mut statement = self.connection.prepare_cached(sql)?;
-        values.iter().map(|value| Ok(statement.execute([value])? as u64)).sum()
+        let params = |value| params_from_iter(std::iter::once(value).chain(others));
+        values.iter().map(|value| Ok(statement.execute(params(value))? as u64)).sum()
     }
 
     fn upsert(

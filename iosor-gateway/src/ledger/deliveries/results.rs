@@ -68,7 +68,7 @@ pub fn record(tx: &mut Tx<'_>, changes: &[(i64, Change)], now: Time) -> Result<(
             attempts.push((endpoint, attempt));
         }
     }
-    tx.execute_each("DELETE FROM deliveries WHERE seq = ?1", &delivered)?;
+    tx.execute_each("DELETE FROM deliveries WHERE seq = ?1", &delivered, &[])?;
     let first = tx.next_ids("attempts", attempts.len())?;
     let rows = attempts.into_iter().zip(first..).map(|((endpoint, attempt), seq)| {
         [

@@ -4,7 +4,7 @@
 //! summarises each full block once: its span of time, and a hash of each value in it. A block with
 //! no current summary is always read, so a search is right however far behind that work is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use foldhash::{HashMap, HashSet};
@@ -109,20 +109,29 @@ pub(super) fn candidates(
     Ok((0..=last).rev().filter(|block| may_match.get(block) != Some(&false)).collect())
 }
 
-/// Call this when a stored message changes. It deletes its block's hashes at once, because a
+/// Call this when stored messages change. It deletes their blocks' hashes at once, because a
 /// number can be guessed from its hash.
-pub(in crate::ledger) fn forget(tx: &mut Tx<'_>, seq: i64) -> Result<()> {
-    let block = block_of(seq);
+pub(in crate::ledger) fn forget(
+    tx: &mut Tx<'_>,
+    seqs: impl IntoIterator<Item = i64>,
+) -> Result<()> {
+    let blocks: BTreeSet<_> = seqs.into_iter().map(block_of).collect();
+    blocks.into_iter().try_for_each(|block| forget_block(tx, block))
+}
+
+fn forget_block(tx: &mut Tx<'_>, block: i64) -> Result<()> {
     let changes: Option<i64> = tx.optional(
         "UPDATE search_blocks SET revision = revision + 1 WHERE name = ?1 AND block = ?2
          RETURNING revision - summarised",
         params![MESSAGES, block],
     )?;
     if changes == Some(1) {
-        for shard in 0..i64::from(SHARDS) {
-            let sql = "DELETE FROM search_terms WHERE name = ?1 AND shard = ?2 AND block = ?3";
-            tx.execute(sql, params![MESSAGES, shard, block])?;
-        }
+        let shards: Vec<_> = (0..SHARDS).map(|shard| shard.to_string()).collect();
+        let sql = format!(
+            "DELETE FROM search_terms WHERE name = ?1 AND shard IN ({}) AND block = ?2",
+            shards.join(",")
+        );
+        tx.execute(&sql, params![MESSAGES, block])?;
     }
     Ok(())
 }

@@ -106,7 +106,7 @@ pub fn join(tx: &mut Tx<'_>, seq: i64) -> Result<Message> {
         tx.execute("DELETE FROM parts WHERE seq = ?1", params![seq])?;
     }
     tx.execute("DELETE FROM messages WHERE seq = ?1", params![seq])?;
-    crate::ledger::search::forget(tx, seq)?;
+    crate::ledger::search::forget(tx, [seq])?;
     Ok(message)
 }
 

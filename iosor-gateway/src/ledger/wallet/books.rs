@@ -136,7 +136,7 @@ impl<'a> Books<'a> {
         journal.release(tx, account, limit)
     }
 
-    /// Ends a held message's wait, uncharged and undelivered.
+    /// Ends a held message's wait, uncharged and undelivered. The caller stores the message.
     pub fn expire(
         &mut self,
         tx: &mut Tx<'_>,
@@ -144,7 +144,7 @@ impl<'a> Books<'a> {
         message: &mut Message,
     ) -> Result<()> {
         expire(self.account(tx, tenant)?, message);
-        messages::update(tx, message)
+        Ok(())
     }
 
     /// Appends an entry that is no debit, for the caller to describe.
@@ -264,6 +264,7 @@ impl Journal {
         if due.is_empty() && account.can_pay() {
             return Err(LedgerError::failed("a wallet counts held messages that are not there"));
         }
+        let mut released = Vec::with_capacity(due.len());
         for mut message in due {
             if expired_until.is_some_and(|until| message.received_at <= until) {
                 expire(account, &mut message);
@@ -273,8 +274,8 @@ impl Journal {
             } else {
                 break;
             }
-            messages::update(tx, &message)?;
+            released.push(message);
         }
-        Ok(())
+        messages::update(tx, &released)
     }
 }

@@ -213,9 +213,14 @@ impl Database for Postgres {
         self.rows(&sql, [vec![dialect::array(&values)], dialect::typed(others)].concat(), visit)
     }
 
-    fn execute_each(&mut self, sql: &str, values: &[Value<'_>]) -> Result<u64> {
-        let Some(sql) = dialect::for_each(sql, values, &[]) else { return Ok(0) };
-        self.change(&sql, &[dialect::array(&values)])
+    fn execute_each(
+        &mut self,
+        sql: &str,
+        values: &[Value<'_>],
+        others: &[Value<'_>],
+    ) -> Result<u64> {
+        let Some(sql) = dialect::for_each(sql, values, others) else { return Ok(0) };
+        self.change(&sql, &[vec![dialect::array(&values)], dialect::typed(others)].concat())
     }
 
     fn upsert(
