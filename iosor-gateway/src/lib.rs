@@ -19,6 +19,7 @@ pub mod problem;
 pub mod providers;
 pub mod queue;
 pub mod routing;
+mod run_queue;
 pub mod secret;
 pub mod serve;
 pub mod worker;

@@ -4,11 +4,12 @@
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use prometheus::{Gauge, register_gauge};
 use tokio::sync::Notify;
+
+use crate::run_queue::wait_a_turn;
 
 /// The longest that a task which is ready should wait for its turn.
 const TARGET_LAG: Duration = Duration::from_micros(700);
@@ -72,19 +73,6 @@ impl Pacer {
         self.pause_micros.store(pause.as_micros() as u64, Relaxed);
         PAUSE_SECONDS.set(pause.as_secs_f64());
     }
-}
-
-/// Goes to the back of the run queue. tokio's `yield_now` comes back ahead of it.
-async fn wait_a_turn() {
-    let mut has_waited = false;
-    std::future::poll_fn(|cx| {
-        if std::mem::replace(&mut has_waited, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }
 
 /// Rises quickly and falls slowly, so that it settles where few turns are late. One late turn may

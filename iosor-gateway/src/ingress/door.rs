@@ -10,7 +10,8 @@ use prometheus::{IntGauge, IntGaugeVec, register_int_gauge_vec};
 use serde::Serialize;
 
 use super::counts::REJECTED;
-use crate::message::Time;
+use super::drill;
+use crate::message::{Sms, Time};
 use crate::providers::Source;
 
 const REJECTIONS_KEPT: usize = 20;
@@ -72,6 +73,10 @@ impl Door {
             last_accepted_secs: LAST_ACCEPTED.with_label_values(&[&**source.name()]),
             rejections: replaced.map(|door| Arc::clone(&door.rejections)).unwrap_or_default(),
         }
+    }
+
+    pub fn forwards(&self, sms: &Sms) -> bool {
+        self.source.forward_to().is_some() && sms.to != drill::TO
     }
 
     /// A source that was removed must not look like one that fell silent.

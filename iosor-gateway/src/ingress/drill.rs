@@ -6,6 +6,7 @@ use axum::response::Response;
 
 use super::Ingress;
 use super::intake::Intake;
+use super::pending::Pending;
 use crate::message::{Body, Sms, Time};
 use crate::problem::Problem;
 use crate::providers::{Content, Request, Source, request_parts};
@@ -62,10 +63,13 @@ impl Ingress {
         let request = Request::new(&head, &raw.body);
         let mut answers = Vec::new();
         for _ in 0..2 {
-            let mut intake = Intake::new(self, &door, &request, &head.headers, Time::now());
+            let mut pending = Pending::new(self, Arc::clone(&door), Time::now());
+            let mut intake = Intake::new(&mut pending, &request);
             let items = source.parse(&request).map_err(Problem::conflict)?;
             items.into_iter().for_each(|item| intake.add(item));
-            answers.push(intake.commit().await.respond(source.ack()));
+            intake.submit();
+            pending.await_outcomes().await;
+            answers.push(pending.answer.respond(source.ack()));
         }
         Ok(answers)
     }

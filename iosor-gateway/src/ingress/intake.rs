@@ -3,39 +3,26 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use http::HeaderMap;
 use smallvec::SmallVec;
 
-use super::answer::{Answer, Fate};
-use super::counts::{DEFERRED, DUPLICATES, EVENTS, FAILED, SHED};
-use super::door::Door;
-use super::{Ingress, drill};
+use super::Parts;
+use super::answer::Fate;
+use super::counts::{DEFERRED, EVENTS, SHED};
+use super::pending::{Pending, Waiting};
 use crate::admission::{Applicant, Load};
-use crate::message::{Class, Key, Lock, Payload, Sms, Time, Work, keyword};
+use crate::message::{Class, Lock, Payload, Sms, Work, keyword};
 use crate::providers::{Content, Item, Request};
-use crate::queue::logs::{Detail, Log, Record};
-use crate::queue::{Entry, Lane, Outcome, Slot};
+use crate::queue::logs::Log;
+use crate::queue::{Entry, Lane, Slot};
 
-/// One request on its way.
-pub struct Intake<'a> {
-    ingress: &'a Ingress,
-    door: &'a Door,
-    request: &'a Request<'a>,
-    headers: &'a HeaderMap,
-    now: Time,
+/// Adds a request's items to its [`Pending`].
+pub struct Intake<'a, 'r> {
+    pending: &'r mut Pending<'a>,
+    parts: &'a Parts,
+    request: &'r Request<'r>,
     /// Taken with the first new item, so that twins take no place in flight.
     slot: Option<(Slot, Load)>,
     entries: SmallVec<[Entry; 1]>,
-    /// For each entry, unless it is an event.
-    messages: SmallVec<[Option<Waiting>; 1]>,
-    answer: Answer,
-}
-
-/// What is needed of a message once its outcome is known.
-struct Waiting {
-    key: Key,
-    class: Class,
-    sms: Sms,
 }
 
 struct Placement {
@@ -44,78 +31,75 @@ struct Placement {
     rate: Option<NonZeroU32>,
 }
 
-impl<'a> Intake<'a> {
-    pub fn new(
-        ingress: &'a Ingress,
-        door: &'a Door,
-        request: &'a Request<'a>,
-        headers: &'a HeaderMap,
-        now: Time,
-    ) -> Self {
-        let (entries, messages, answer) = Default::default();
-        Self { ingress, door, request, headers, now, slot: None, entries, messages, answer }
+impl<'a, 'r> Intake<'a, 'r> {
+    pub fn new(pending: &'r mut Pending<'a>, request: &'r Request<'r>) -> Self {
+        Self {
+            parts: &pending.ingress.parts,
+            pending,
+            request,
+            slot: None,
+            entries: SmallVec::new(),
+        }
     }
 
     pub fn add(&mut self, item: Item) {
-        let source = &self.door.source;
+        let source = &self.pending.door.source;
         let sms = match &item.content {
             Content::Message(sms) => sms,
             Content::Event { kind, identity } => {
                 return self.add_event(&item, kind.name(), identity);
             }
         };
-        let stand_in = sms.id.is_none().then(|| self.headers.get("idempotency-key")).flatten();
-        let lock = source
-            .key_recipe()
-            .lock(sms, stand_in.map(|header| (header.as_bytes(), item.position)));
-        let original = self.ingress.parts.queue.recall(lock, self.now);
-        let forward = (original.is_none() && self.forwards(sms))
+        let stand_in = sms.id.is_none().then(|| self.request.header("idempotency-key")).flatten();
+        let lock = source.key_recipe().lock(sms, stand_in.map(|header| (header, item.position)));
+        let original = self.parts.queue.recall(lock, self.pending.now);
+        let forward = (original.is_none() && self.pending.door.forwards(sms))
             .then(|| source.raw_request(self.request, &item));
         let Content::Message(sms) = item.content else { return };
         if let Some(key) = original {
-            return self.twin(key, sms);
+            return self.pending.twin(key, sms);
         }
 
         let placement = self.place(&sms);
         let class = placement.class;
-        self.answer.is_anything_critical |= class == Class::Critical;
+        self.pending.answer.is_anything_critical |= class == Class::Critical;
         let Some(lane) = self.admit(placement) else {
             SHED[class as usize].inc();
             return;
         };
         let (payload, kept) = match forward {
             Some(request) => (Payload::ForwardMessage(request), Some(sms)),
-            None => (Payload::Message { scope: Arc::clone(source.scope()), sms }, None),
+            None => (
+                Payload::Message { scope: Arc::clone(self.pending.door.source.scope()), sms },
+                None,
+            ),
         };
         let work = self.enqueue(lock, lane, class, payload);
         let sms = if let Payload::Message { sms, .. } = work.payload { Some(sms) } else { kept };
-        self.messages.push(sms.map(|sms| Waiting { key: work.key, class, sms }));
+        self.pending.messages.push(sms.map(|sms| Waiting { key: work.key, class, sms }));
     }
 
     fn add_event(&mut self, item: &Item, kind: &str, identity: &[u8]) {
-        let source = &self.door.source;
+        let source = &self.pending.door.source;
         EVENTS.with_label_values(&[&**source.name()]).inc();
         let request = source.raw_request(self.request, item);
         if source.forward_events_to().is_none() {
-            return self.ingress.keep(Log::Events, self.door, kind.into(), request, self.now);
+            let Pending { ingress, door, now, .. } = &*self.pending;
+            return ingress.keep(Log::Events, door, kind.into(), request, *now);
         }
         let lock = source.key_recipe().event_lock(identity);
-        if self.ingress.parts.queue.recall(lock, self.now).is_some() {
+        if self.parts.queue.recall(lock, self.pending.now).is_some() {
             return;
         }
-        let owner = Arc::clone(&self.door.forwarder);
+        let owner = Arc::clone(&self.pending.door.forwarder);
         if let Some(lane) = self.admit(Placement { class: Class::Bulk, owner, rate: None }) {
             self.enqueue(lock, lane, Class::Bulk, Payload::ForwardEvent(request));
-            self.messages.push(None);
+            self.pending.messages.push(None);
         }
-    }
-
-    fn forwards(&self, sms: &Sms) -> bool {
-        self.door.source.forward_to().is_some() && sms.to != drill::TO
     }
 
     fn place(&self, sms: &Sms) -> Placement {
-        let (parts, source) = (&self.ingress.parts, &self.door.source);
+        let (parts, source) = (self.parts, &self.pending.door.source);
         let mut placement = match parts.routes.lookup(source.name(), &sms.to) {
             Some(route) => Placement {
                 class: route.class,
@@ -124,11 +108,11 @@ impl<'a> Intake<'a> {
             },
             None => Placement { class: Class::Normal, owner: Arc::default(), rate: None },
         };
-        if self.forwards(sms) {
-            placement.owner = Arc::clone(&self.door.forwarder);
+        if self.pending.door.forwards(sms) {
+            placement.owner = Arc::clone(&self.pending.door.forwarder);
         }
         if placement.class != Class::Critical
-            && (parts.sessions.is_active(&sms.from, &sms.to, self.now)
+            && (parts.sessions.is_active(&sms.from, &sms.to, self.pending.now)
                 || sms.body.text().is_some_and(keyword::is_opt_out))
             && parts.admission.promote(&sms.from)
         {
@@ -139,18 +123,18 @@ impl<'a> Intake<'a> {
 
     /// The lane to use, or nothing if it is shed.
     fn admit(&mut self, Placement { class, owner, rate }: Placement) -> Option<Lane> {
-        let batcher = &self.ingress.parts.batcher;
+        let batcher = &self.parts.batcher;
         let (_, load) = self.slot.get_or_insert_with(|| {
             let slot = batcher.enter();
             let load = Load { in_flight: slot.ahead, commit_delay: batcher.commit_delay() };
             (slot, load)
         });
         let applicant = Applicant { class, tenant: &owner, tenant_rate: rate };
-        if self.ingress.parts.admission.admit(applicant, *load) {
+        if self.parts.admission.admit(applicant, *load) {
             return Some(Lane { class, owner });
         }
-        if self.door.source.retries_long() {
-            self.answer.refuse(Fate::Shed);
+        if self.pending.door.source.retries_long() {
+            self.pending.answer.refuse(Fate::Shed);
             return None;
         }
         DEFERRED[class as usize].inc();
@@ -159,52 +143,21 @@ impl<'a> Intake<'a> {
 
     fn enqueue(&mut self, lock: Lock, lane: Lane, class: Class, payload: Payload) -> Work {
         let work = Work {
-            key: lock.key(self.now),
+            key: lock.key(self.pending.now),
             fingerprint: lock.fingerprint(),
-            source: Arc::clone(self.door.source.name()),
+            source: Arc::clone(self.pending.door.source.name()),
             class,
-            received_at: self.now,
+            received_at: self.pending.now,
             payload,
         };
         self.entries.push(Entry::new(&work, lane));
         work
     }
 
-    fn twin(&mut self, key: Key, sms: Sms) {
-        let source = &self.door.source;
-        DUPLICATES.inc();
-        if !self.forwards(&sms)
-            && let Some(route) = self.ingress.parts.routes.lookup(source.name(), &sms.to)
-        {
-            self.ingress.twins.add(route.tenant, 1);
+    /// Hands what is new to the batcher.
+    pub fn submit(self) {
+        if let Some((slot, _)) = self.slot.filter(|_| !self.entries.is_empty()) {
+            self.pending.receipt = Some(self.parts.batcher.submit(self.entries, slot));
         }
-        let (source, detail) = (Arc::clone(source.name()), Detail::Twin { key, sms });
-        self.ingress.parts.logs.push(Log::Twins, &Record { seen_at: self.now, source, detail });
-        self.answer.acknowledge(Fate::Duplicate, key);
-    }
-
-    /// Waits until every new item is durable or refused.
-    pub async fn commit(&mut self) -> &Answer {
-        let Some((slot, _)) = self.slot.take().filter(|_| !self.entries.is_empty()) else {
-            return &self.answer;
-        };
-        let entries = std::mem::take(&mut self.entries);
-        let outcomes = self.ingress.parts.batcher.commit(entries, slot).await;
-        for (outcome, message) in outcomes.into_iter().zip(std::mem::take(&mut self.messages)) {
-            match (outcome, message) {
-                (Outcome::Stored, Some(new)) => self.answer.acknowledge(Fate::Accepted, new.key),
-                (Outcome::Twin(original), Some(twin)) => self.twin(original, twin.sms),
-                (Outcome::Stored | Outcome::Twin(_), None) => {}
-                (Outcome::LaneFull, message) => {
-                    message.inspect(|refused| SHED[refused.class as usize].inc());
-                    self.answer.refuse(Fate::Shed);
-                }
-                (Outcome::Failed, message) => {
-                    FAILED.inc_by(message.is_some().into());
-                    self.answer.refuse(Fate::Failed);
-                }
-            }
-        }
-        &self.answer
     }
 }

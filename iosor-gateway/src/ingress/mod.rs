@@ -6,6 +6,7 @@ mod door;
 mod drain;
 pub mod drill;
 mod intake;
+mod pending;
 mod twins;
 
 use std::collections::BTreeMap;
@@ -13,21 +14,21 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use axum::Router;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::request::Parts as Head;
 
-use self::answer::Fate;
 pub use self::door::SourceReport;
 use self::door::{Door, Rejected};
 pub use self::drain::Drain;
 use self::intake::Intake;
+use self::pending::Pending;
 pub use self::twins::TwinTally;
 use crate::admission::{Admission, Load, Sessions};
 use crate::listener::{Handler, Peer, peer_key};
 use crate::message::{RawRequest, Time};
-use crate::problem::Problem;
-use crate::providers::{Items, ParseError, Rejection, Request, Source};
+use crate::providers::{Rejection, Request, Source};
 use crate::queue::logs::{Detail, Log, Logs, Record};
 use crate::queue::{Batcher, Queue};
 use crate::routing::Routes;
@@ -54,18 +55,26 @@ pub struct Ingress {
 }
 
 impl Handler for Ingress {
-    async fn handle(&self, head: Head, body: Bytes, peer: &Peer) -> Response {
+    /// Not an `async fn`, whose future would hold the whole request until it is answered.
+    fn handle(&self, head: Head, body: Bytes, peer: &Peer) -> impl Future<Output = Response> {
         let name = head.uri.path().strip_prefix("/in/").map(|name| name.trim_end_matches('/'));
-        if let Some(door) = name.and_then(|name| self.doors.load().get(name).cloned()) {
-            return self.receive(&door, &head, &body, peer).await;
+        let mut next = match name.and_then(|name| self.doors.load().get(name).cloned()) {
+            Some(door) => self.receive(door, &Request::new(&head, &body), peer),
+            None => Next::Elsewhere(Box::pin(self.serve_other(head, body, peer.clone()))),
+        };
+        async move {
+            match &mut next {
+                Next::Wait(pending) => pending.respond(peer).await,
+                Next::Elsewhere(response) => response.await,
+            }
         }
-        // Boxed, so that its state is not part of every webhook's.
-        let response = Box::pin(self.others.handle(head, body, peer)).await;
-        if response.status().is_client_error() && !self.tolerate_failure(peer) {
-            return answer::too_many_failures();
-        }
-        response
     }
+}
+
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
+enum Next<'a> {
+    Wait(Pending<'a>),
+    Elsewhere(BoxFuture<'a, Response>),
 }
 
 impl Ingress {
@@ -114,43 +123,35 @@ impl Ingress {
         self.doors.load().values().map(|door| door.report()).collect()
     }
 
-    async fn receive(&self, door: &Door, head: &Head, body: &Bytes, peer: &Peer) -> Response {
-        let (request, now) = (&Request::new(head, body), Time::now());
+    fn receive(&self, door: Arc<Door>, request: &Request, peer: &Peer) -> Next<'_> {
+        let refuse = |response| Next::Elsewhere(Box::pin(std::future::ready(response)));
+        let now = Time::now();
         if let Err(rejection) = door.source.verify(request, peer.client_ip(), now) {
-            return self.reject(door, &rejection, peer, now);
+            return refuse(self.reject(&door, &rejection, peer, now));
         }
         peer.mark_authenticated();
         if self.parts.drain.refuses(&door.source, now) {
-            return answer::draining();
+            return refuse(answer::draining());
         }
 
-        let mut intake = Intake::new(self, door, request, &head.headers, now);
-        let (items, unparsed) = match door.source.parse(request) {
-            Ok(items) => (items, None),
-            Err(mut error) => (Items::from(std::mem::take(&mut error.readable)), Some(error)),
-        };
+        let mut pending = Pending::new(self, door, now);
+        let items = pending.door.source.parse(request).unwrap_or_else(|mut error| {
+            let readable = std::mem::take(&mut error.readable);
+            pending.unparsed = Some(Box::new((error, request.to_raw())));
+            readable.into()
+        });
+        let mut intake = Intake::new(&mut pending, request);
         items.into_iter().for_each(|item| intake.add(item));
-        let answer = intake.commit().await;
-        if answer.is_anything_new {
-            door.note_accepted(now);
-            self.parts.guard.note_accepted(peer.socket_ip());
+        intake.submit();
+        Next::Wait(pending)
+    }
+
+    async fn serve_other(&self, head: Head, body: Bytes, peer: Peer) -> Response {
+        let response = self.others.handle(head, body, &peer).await;
+        if response.status().is_client_error() && !self.tolerate_failure(&peer) {
+            return answer::too_many_failures();
         }
-        if answer.fate == Fate::Shed {
-            self.parts.guard.note_shed(peer.socket_ip());
-        }
-        let pacer = &self.parts.admission.pacer;
-        if answer.is_anything_critical {
-            pacer.note_critical();
-        } else if let Some(pause) = pacer.pause() {
-            Box::pin(tokio::time::sleep(pause)).await;
-        }
-        match unparsed {
-            // A 503 comes first, so that the readable items are sent again.
-            Some(error) if answer.fate < Fate::Shed => {
-                Box::pin(self.refuse_unparsed(door, request, error, peer)).await
-            }
-            _ => answer.respond(door.source.ack()),
-        }
+        response
     }
 
     fn reject(&self, door: &Door, rejection: &Rejection, peer: &Peer, at: Time) -> Response {
@@ -168,28 +169,6 @@ impl Ingress {
     fn tolerate_failure(&self, peer: &Peer) -> bool {
         self.parts.guard.note_rejected(peer.socket_ip());
         self.parts.admission.tolerate_failure(peer_key(peer.client_ip()))
-    }
-
-    async fn refuse_unparsed(
-        &self,
-        door: &Door,
-        request: &Request<'_>,
-        error: ParseError,
-        peer: &Peer,
-    ) -> Response {
-        let (at, detail, url) =
-            (Time::now(), error.to_string(), format!("/in/{}", door.source.name()));
-        self.keep(Log::Unparsed, door, detail.clone(), request.to_raw(), at);
-        door.note_rejected(Rejected {
-            at,
-            peer: peer.client_ip(),
-            reason: "unparsed",
-            detail,
-            url,
-        });
-        // It may be the only copy. If this fails, the record waits in memory for the next flush.
-        let _ = self.parts.logs.flush().await;
-        Problem::new(error.status(), error).into_response()
     }
 
     fn keep(&self, log: Log, door: &Door, reason: String, mut request: RawRequest, seen_at: Time) {

@@ -66,7 +66,7 @@ impl<'a> Request<'a> {
         }
     }
 
-    pub(super) fn header(&self, name: &str) -> Option<&'a [u8]> {
+    pub fn header(&self, name: &str) -> Option<&'a [u8]> {
         self.headers.get(name).map(|value| value.as_bytes())
     }
 

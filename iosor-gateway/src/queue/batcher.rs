@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Entry, MAX_BATCH, Outcome, Queue, QueueError};
 use crate::message::{Class, Key};
 use crate::metrics::counters_by_class;
+use crate::run_queue::wait_a_turn;
 
 /// Past this many waiting requests, nothing more can be stored at all.
 const MAX_WAITING: usize = 65_536;
@@ -41,6 +42,18 @@ pub struct Slot {
 impl Drop for Slot {
     fn drop(&mut self) {
         self.in_flight.fetch_sub(1, Relaxed);
+    }
+}
+
+pub struct Receipt {
+    outcomes: oneshot::Receiver<Outcomes>,
+    count: usize,
+}
+
+impl Receipt {
+    /// One for each entry, once it is durable.
+    pub async fn outcomes(self) -> Outcomes {
+        self.outcomes.await.unwrap_or_else(|_| smallvec![Outcome::Failed; self.count])
     }
 }
 
@@ -89,18 +102,16 @@ impl Batcher {
         Slot { in_flight: Arc::clone(&self.in_flight), ahead }
     }
 
-    /// One outcome for each entry, once it is durable.
-    pub async fn commit(&self, entries: SmallVec<[Entry; 1]>, slot: Slot) -> Outcomes {
+    /// Dropping the receipt does not cancel the commit.
+    pub fn submit(&self, entries: SmallVec<[Entry; 1]>, slot: Slot) -> Receipt {
         let count = entries.len();
         let (reply, outcomes) = oneshot::channel();
+        // A submission that is dropped, here or by a batcher that has stopped, fails its receipt.
         if slot.ahead < MAX_WAITING {
             let submitted_at = Instant::now();
-            // If the batcher has stopped, dropping the submission fails the wait below.
             let _ = self.submissions.send(Submission { entries, submitted_at, reply, _slot: slot });
-        } else {
-            drop(reply);
         }
-        outcomes.await.unwrap_or_else(|_| smallvec![Outcome::Failed; count])
+        Receipt { outcomes, count }
     }
 
     pub fn in_flight(&self) -> usize {
@@ -124,8 +135,13 @@ impl Batcher {
 
     async fn commit_forever(&self, mut waiting: mpsc::UnboundedReceiver<Submission>) {
         let mut gathered = Vec::new();
+        let mut is_busy = false;
         while let Some(first) = waiting.recv().await {
             let since = first.submitted_at;
+            if is_busy {
+                // Requests that have already arrived join this commit, instead of causing another.
+                wait_a_turn().await;
+            }
             let (mut count, mut bytes) = (0, 0);
             let mut next = Some(first);
             while let Some(submission) = next {
@@ -135,6 +151,7 @@ impl Batcher {
                 let has_room = count < MAX_BATCH / 2 && bytes < MAX_BATCH_BYTES;
                 next = has_room.then(|| waiting.try_recv().ok()).flatten();
             }
+            is_busy = gathered.len() > 1;
             self.delay.begin(since);
             let counts: Vec<_> = gathered.iter().map(|s| s.entries.len()).collect();
             let entries = gathered.iter_mut().flat_map(|s| std::mem::take(&mut s.entries));

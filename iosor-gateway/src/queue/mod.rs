@@ -19,7 +19,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-pub use self::batcher::{Batcher, Slot};
+pub use self::batcher::{Batcher, Receipt, Slot};
 use self::embedded::Embedded;
 pub use self::entry::{Entry, LostLock};
 pub use self::lane::Lane;

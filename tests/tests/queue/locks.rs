@@ -82,8 +82,9 @@ async fn random_batches_queue_each_id_once(subject: Subject) {
         .collect();
     let mut stored = 0;
     for wave in requests.chunks(20) {
-        let commits =
-            wave.iter().map(|entries| batcher.commit(entries.clone().into(), batcher.enter()));
+        let commits = wave
+            .iter()
+            .map(|entries| batcher.submit(entries.clone().into(), batcher.enter()).outcomes());
         let outcomes = futures_util::future::join_all(commits).await;
         for (entry, outcome) in wave.iter().flatten().zip(outcomes.into_iter().flatten()) {
             assert!(outcome == Stored || outcome == twin_of(entry), "{outcome:?}");
