@@ -23,7 +23,9 @@ enum Contender {
     Floor,
     Nginx,
     Recipe,
+    RecipeWithWorker,
     Idempotent,
+    JetStream,
     Gateway(QueueKind),
     WithWorker,
     /// The embedded gateway, sent nothing but twins.
@@ -45,6 +47,8 @@ impl Contender {
             Self::Floor => "axum doing nothing (the floor)",
             Self::Nginx => "nginx + Lua, one Redis script each",
             Self::Recipe => "Rust, `SET NX` then `XADD`",
+            Self::RecipeWithWorker => "The Rust recipe with a transaction per message, sustained",
+            Self::JetStream => "Rust, NATS JetStream's `Nats-Msg-Id`",
             Self::Idempotent => "Rust, Redis 8.6's `XADD IDMP`",
             Self::Gateway(QueueKind::Redis) => "iosor on Redis, gateway role",
             Self::Gateway(QueueKind::Embedded) => "iosor embedded, gateway role",
@@ -58,6 +62,8 @@ impl Contender {
             Self::Floor => Server::floor().await,
             Self::Nginx => Server::nginx(None).await,
             Self::Recipe => Server::recipe().await,
+            Self::RecipeWithWorker => Server::recipe_with_worker().await,
+            Self::JetStream => Server::jetstream().await?.context("no NATS"),
             Self::Idempotent => Server::idempotent().await?.context("no `XADD IDMP`"),
             Self::Gateway(queue) => Server::iosor(queue, "gateway", "").await,
             Self::Storm => Server::iosor(QueueKind::Embedded, "gateway", "").await,
@@ -76,19 +82,25 @@ struct Sample {
 
 pub async fn run(options: &Options) -> Result<()> {
     let (rounds, seconds) = if options.quick { (1, 1) } else { (5, 3) };
-    let mut sustained = Sustained::estimate(seconds).await?;
+    let mut ours = Sustained::estimate(Contender::WithWorker, seconds).await?;
+    let mut theirs = Sustained::estimate(Contender::RecipeWithWorker, seconds).await?;
     let mut cases =
         [128, 512].map(|connections| Contender::ALL.map(|who| (connections, who))).concat();
-    cases.push((512, Contender::Storm));
+    cases.extend([(512, Contender::RecipeWithWorker), (512, Contender::Storm)]);
     match Server::idempotent().await? {
         Some(_) => cases.push((512, Contender::Idempotent)),
         None => eprintln!("SKIPPED `XADD IDMP`: set REDIS_SERVER to Redis 8.6 or later"),
+    }
+    match Server::jetstream().await? {
+        Some(_) => cases.push((512, Contender::JetStream)),
+        None => eprintln!("SKIPPED JetStream: set NATS_SERVER to NATS 2.10 or later"),
     }
     cases.extend(Contender::ALL[1..5].iter().map(|who| (1, *who)));
     let cases = &cases;
     let samples = interleave(rounds, cases, async |&(connections, contender)| {
         let sample = match contender {
-            Contender::WithWorker => sustained.measure(connections, seconds).await,
+            Contender::WithWorker => ours.measure(connections, seconds).await,
+            Contender::RecipeWithWorker => theirs.measure(connections, seconds).await,
             _ => flat_out(contender, connections, seconds).await,
         };
         sample.with_context(|| format!("{}, {connections} connections", contender.name()))
@@ -99,11 +111,11 @@ pub async fn run(options: &Options) -> Result<()> {
     println!(
         "Fresh ids and 20% twins; medians of {rounds} interleaved rounds of {seconds} s. Redis has \
          `appendfsync always`, and its CPU time counts. In every round, what was stored matched \
-         what was acknowledged. wrk drives all rows but the worker's, where an open loop offers \
+         what was acknowledged. wrk drives all rows but the workers', where an open loop offers \
          the highest rate found at which the backlog does not grow.\n"
     );
     println!("{}", table(cases, &samples));
-    println!("{}", targets::table(cases, &samples, options.quick)?);
+    println!("{}", targets::table(cases, &samples));
     latency::run(rounds, seconds).await?;
     memory::run(if options.quick { 5_000 } else { 1_000_000 }).await?;
     memory::after_restart(if options.quick { 50_000 } else { 10_000_000 }).await

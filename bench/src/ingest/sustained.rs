@@ -1,4 +1,4 @@
-//! The rate that gateway and worker keep up together.
+//! The rate that a server and its worker keep up together.
 
 use std::time::{Duration, Instant};
 
@@ -17,18 +17,19 @@ const STEP_DOWN: f64 = 0.85;
 const MAX_TRIES: usize = 12;
 
 pub struct Sustained {
+    contender: Contender,
     per_second: f64,
 }
 
 impl Sustained {
     /// Starts from the rate at which a burst is taken in and worked off.
-    pub async fn estimate(seconds: u64) -> Result<Self> {
-        let server = Contender::WithWorker.start().await?;
+    pub async fn estimate(contender: Contender, seconds: u64) -> Result<Self> {
+        let server = contender.start().await?;
         let start = Instant::now();
-        let load = Load::closed(server.address, 128, Duration::from_secs(seconds) / 2);
+        let load = Load::closed(server.address, 128, Duration::from_secs(seconds) / 3);
         let tally = load.send(Messages::to(recipients()).with_twins()).await?;
-        server.gateway()?.settled().await;
-        Ok(Self { per_second: tally.accepted as f64 / start.elapsed().as_secs_f64() })
+        server.settled().await;
+        Ok(Self { contender, per_second: tally.accepted as f64 / start.elapsed().as_secs_f64() })
     }
 
     /// Lowers the rate until it is kept up. The next measurement starts a step above that, so
@@ -45,7 +46,7 @@ impl Sustained {
     }
 
     async fn try_rate(&self, connections: usize, duration: Duration) -> Result<Option<Sample>> {
-        let server = Contender::WithWorker.start().await?;
+        let server = self.contender.start().await?;
         let cpu_before = cpu_time(&server.pids())?;
         let load = Load::open(server.address, connections, duration, self.per_second);
         let tally = load.send(Messages::to(recipients()).with_twins()).await?;
@@ -54,9 +55,9 @@ impl Sustained {
         if tally.accepted < tally.offered || lag > LAG_SHARE * duration.as_secs_f64() {
             return Ok(None);
         }
-        server.gateway()?.settled().await;
+        server.settled().await;
         let cpu = cpu_time(&server.pids())? - cpu_before;
-        let billed = server.gateway()?.debits().await.len() as u64;
+        let billed = server.debits().await?;
         let distinct = distinct_among(tally.accepted);
         ensure!(billed == distinct, "{billed} messages billed for {distinct} distinct ids");
         Ok(Some(Sample {

@@ -2,6 +2,7 @@
 
 pub mod load;
 pub mod messages;
+mod nats;
 pub mod process;
 pub mod rounds;
 pub mod servers;

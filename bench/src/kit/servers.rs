@@ -6,8 +6,11 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use iosor_bench::PEER_QUEUE;
+use iosor_bench::bare_ledger::BareLedger;
 use iosor_tests::{
     Gateway, PATIENCE, Process, QueueKind, Redis, SOURCE_TOKEN, Setup, binary, loopback_address,
+    wait_until,
 };
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -15,15 +18,22 @@ use tempfile::TempDir;
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
+use super::nats::Nats;
 use super::process::cores;
 use super::wrk::recipients;
 
 const POLL_EVERY: Duration = Duration::from_millis(20);
+const PEER_LEDGER: &str = "ledger.sqlite";
 
 pub struct Server {
     pub address: SocketAddr,
     program: Program,
-    redis: Option<Redis>,
+    store: Option<Store>,
+}
+
+enum Store {
+    Redis(Redis),
+    Nats(Box<Nats>),
 }
 
 enum Program {
@@ -33,7 +43,7 @@ enum Program {
 
 struct Peer {
     process: Process,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Drop for Peer {
@@ -64,7 +74,8 @@ impl Server {
         for (index, number) in recipients().enumerate() {
             gateway.add_tenant(&format!("tenant-{index}"), &number).await;
         }
-        Ok(Self { address: gateway.webhooks, program: Program::Iosor(gateway.into()), redis })
+        let store = redis.map(Store::Redis);
+        Ok(Self { address: gateway.webhooks, program: Program::Iosor(gateway.into()), store })
     }
 
     /// axum, reading each request and answering 200.
@@ -73,7 +84,18 @@ impl Server {
     }
 
     pub async fn recipe() -> Result<Self> {
-        Self::rust_peer(Some(start_redis().await), &[]).await
+        Self::rust_peer(Some(Store::Redis(start_redis().await)), &[]).await
+    }
+
+    /// With a worker that takes a transaction for each message.
+    pub async fn recipe_with_worker() -> Result<Self> {
+        Self::rust_peer(Some(Store::Redis(start_redis().await)), &["--ledger", PEER_LEDGER]).await
+    }
+
+    /// One deduplicating publish for each request, or nothing without `NATS_SERVER`.
+    pub async fn jetstream() -> Result<Option<Self>> {
+        let Some(nats) = Nats::start().await? else { return Ok(None) };
+        Self::rust_peer(Some(Store::Nats(nats.into())), &[]).await.map(Some)
     }
 
     /// One `XADD IDMP` for each request, or nothing on a Redis before 8.6.
@@ -81,17 +103,20 @@ impl Server {
         let redis = start_redis().await;
         let widest = ["stream-idmp-maxsize", "10000", "stream-idmp-duration", "86400"];
         match redis.try_query::<()>(&[&["CONFIG", "SET"], &widest[..]].concat()).await {
-            Ok(()) => Self::rust_peer(Some(redis), &["--idempotent"]).await.map(Some),
+            Ok(()) => Self::rust_peer(Some(Store::Redis(redis)), &["--idempotent"]).await.map(Some),
             Err(_) => Ok(None),
         }
     }
 
-    async fn rust_peer(redis: Option<Redis>, options: &[&str]) -> Result<Self> {
-        let address = loopback_address();
+    async fn rust_peer(store: Option<Store>, options: &[&str]) -> Result<Self> {
+        let (address, folder) = (loopback_address(), TempDir::new()?);
         let mut command = Command::new(binary().with_file_name("peer"));
         command.args([address.to_string(), format!("Bearer {SOURCE_TOKEN}")]).args(options);
-        command.args(redis.iter().map(|redis| format!("--redis={}", redis.url())));
-        Self::peer(command, TempDir::new()?, address, redis).await
+        command.current_dir(&folder).args(store.iter().map(|store| match store {
+            Store::Redis(redis) => format!("--redis={}", redis.url()),
+            Store::Nats(nats) => format!("--nats={}", nats.url),
+        }));
+        Self::peer(command, folder, address, store).await
     }
 
     /// With a worker per core. A `limit_req` has a burst of a tenth of a second's worth.
@@ -115,41 +140,48 @@ impl Server {
         fs::write(folder.path().join("peer.lua"), include_str!("peer.lua"))?;
         let mut command = Command::new("/usr/sbin/nginx");
         command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder.path());
-        Self::peer(command, folder, address, Some(redis)).await
+        Self::peer(command, folder, address, Some(Store::Redis(redis))).await
     }
 
     async fn peer(
         mut command: Command,
         folder: TempDir,
         address: SocketAddr,
-        redis: Option<Redis>,
+        store: Option<Store>,
     ) -> Result<Self> {
         let process = Process::spawn(&mut command, &folder.path().join("peer.log"));
-        let (mut peer, start) = (Peer { process, _folder: folder }, Instant::now());
+        let (mut peer, start) = (Peer { process, folder }, Instant::now());
         while TcpStream::connect(address).await.is_err() {
             let starting = peer.process.exit_status().is_none() && start.elapsed() < PATIENCE;
             ensure!(starting, "{command:?} did not start: {}", peer.process.log());
             sleep(POLL_EVERY).await;
         }
-        Ok(Self { address, program: Program::Peer(peer), redis })
+        Ok(Self { address, program: Program::Peer(peer), store })
     }
 
-    /// The server's, then its Redis's.
+    /// The server's, then its store's.
     pub fn pids(&self) -> Vec<u32> {
         let own = match &self.program {
             Program::Iosor(gateway) => gateway.pid(),
             Program::Peer(peer) => peer.process.pid(),
         };
-        [own].into_iter().chain(self.redis.as_ref().map(Redis::pid)).collect()
+        let store = self.store.as_ref().map(|store| match store {
+            Store::Redis(redis) => redis.pid(),
+            Store::Nats(nats) => nats.pid(),
+        });
+        [own].into_iter().chain(store).collect()
     }
 
     /// How many messages are in the queue now.
     pub async fn backlog(&self) -> Result<u64> {
-        match (&self.program, &self.redis) {
+        match (&self.program, &self.store) {
             (Program::Iosor(gateway), _) => {
                 gateway.status().await["backlog"].as_u64().context("the backlog is unknown")
             }
-            (Program::Peer(_), Some(redis)) => Ok(redis.try_query(&["XLEN", "peer:queue"]).await?),
+            (Program::Peer(_), Some(Store::Redis(redis))) => {
+                Ok(redis.try_query(&["XLEN", PEER_QUEUE]).await?)
+            }
+            (Program::Peer(_), Some(Store::Nats(nats))) => nats.messages().await,
             (Program::Peer(_), None) => Ok(0),
         }
     }
@@ -163,6 +195,19 @@ impl Server {
                 now if now == before => return Ok(now),
                 now => before = now,
             }
+        }
+    }
+
+    /// Waits for the worker to empty the queue.
+    pub async fn settled(&self) {
+        wait_until("an empty queue", async || matches!(self.backlog().await, Ok(0))).await;
+    }
+
+    /// How many messages the worker has charged for.
+    pub async fn debits(&self) -> Result<u64> {
+        match &self.program {
+            Program::Iosor(gateway) => Ok(gateway.debits().await.len() as u64),
+            Program::Peer(peer) => Ok(BareLedger::debits(&peer.folder.path().join(PEER_LEDGER))?),
         }
     }
 

@@ -34,7 +34,7 @@ pub async fn of_iosor(ids: usize) -> Result<f64> {
     .await
 }
 
-/// A key with an expiry for each id, as `bin/peer.rs` writes them.
+/// A key with an expiry for each id, as the recipe writes them.
 pub async fn of_recipe(ids: usize) -> Result<f64> {
     per_id(ids, async |url| {
         let config = redis::AsyncConnectionConfig::new().set_response_timeout(Some(PATIENCE));

@@ -2,7 +2,7 @@
 
 pub mod books;
 mod import;
-pub mod peer;
+mod peer;
 mod postgres;
 mod routes;
 

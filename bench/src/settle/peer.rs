@@ -1,19 +1,11 @@
-//! The least that a worker with a transaction per message does, as durably as iosor does it.
+//! How fast a bare worker with a transaction per message settles.
 
 use std::time::Instant;
 
 use anyhow::Result;
-use rusqlite::{Connection, params};
+use iosor_bench::bare_ledger::BareLedger;
 
 use crate::kit::messages::TEXT;
-
-const SCHEMA: &str = "
-    PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = FULL;
-    CREATE TABLE inbox (key BLOB NOT NULL UNIQUE, text TEXT NOT NULL);
-    CREATE TABLE debits (key BLOB NOT NULL, amount INTEGER NOT NULL);
-    CREATE TABLE wallet (balance INTEGER NOT NULL CHECK (balance >= 0));
-    INSERT INTO wallet VALUES (1000000000);";
 
 /// Sends each transaction as one prepared statement, which is one round trip. Returns the rate.
 pub async fn settle_on_postgres(url: &str, messages: u64) -> Result<f64> {
@@ -37,15 +29,10 @@ pub async fn settle_on_postgres(url: &str, messages: u64) -> Result<f64> {
 /// Returns the rate.
 pub fn settle(messages: u64) -> Result<f64> {
     let folder = tempfile::tempdir()?;
-    let mut database = Connection::open(folder.path().join("peer.sqlite"))?;
-    database.execute_batch(SCHEMA)?;
+    let mut ledger = BareLedger::create(&folder.path().join("peer.sqlite"))?;
     let start = Instant::now();
     for _ in 0..messages {
-        let (tx, key) = (database.transaction()?, rand::random::<[u8; 16]>());
-        tx.prepare_cached("INSERT INTO inbox VALUES (?1, ?2)")?.execute(params![key, TEXT])?;
-        tx.prepare_cached("INSERT INTO debits VALUES (?1, 1)")?.execute([key])?;
-        tx.prepare_cached("UPDATE wallet SET balance = balance - 1")?.execute([])?;
-        tx.commit()?;
+        ledger.settle(&rand::random::<[u8; 16]>(), TEXT)?;
     }
     Ok(messages as f64 / start.elapsed().as_secs_f64())
 }
