@@ -14,7 +14,7 @@ use crate::message::Time;
 const MAX_LISTED_BREACHES: usize = 1000;
 
 /// Each query selects a text that names a row which breaks its rule.
-const RULES: [(&str, &str); 9] = [
+pub(super) const RULES: [(&str, &str); 9] = [
     (
         "a billed message has a debit, for its key and tenant",
         "SELECT 'message ' || m.seq FROM messages m LEFT JOIN entries e ON e.seq = m.debit
@@ -44,8 +44,10 @@ const RULES: [(&str, &str); 9] = [
     ),
     (
         "a wallet counts its held messages, and will review them",
-        "SELECT 'tenant ' || w.tenant FROM wallets w WHERE (w.held > 0 AND w.review_at IS NULL)
-            OR w.held <> (SELECT count(*) FROM messages WHERE tenant = w.tenant AND state = 'held')",
+        "SELECT 'tenant ' || w.tenant FROM wallets w LEFT JOIN
+            (SELECT tenant, count(*) AS held FROM messages WHERE state = 'held' GROUP BY tenant) m
+            ON m.tenant = w.tenant
+         WHERE (w.held > 0 AND w.review_at IS NULL) OR w.held <> coalesce(m.held, 0)",
     ),
     (
         "an inbox shows only its tenant's billed and unbilled messages",

@@ -56,6 +56,24 @@ async fn a_bulk_change_touches_only_its_rows_and_columns(engine: &Engine) {
     assert_eq!(stored.await.unwrap(), [(1, 7), (2, 8), (3, 8), (4, 4)]);
 }
 
+#[tokio::test]
+async fn stale_statistics_never_make_an_audit_read_a_table_for_each_row() {
+    let server = iosor_tests::postgres::Postgres::shared().await;
+    let world = World::open(&Engine::Postgres(server)).await;
+    // Statistics of unrouted messages say that none is billed.
+    world.send(hellos(0..500)).await;
+    world.ledger.write(|tx| tx.execute("ANALYZE messages", &[])).await.unwrap();
+    for (rule, sql) in crate::ledger::audit::RULES {
+        let plan = world.ledger.read(move |tx| {
+            tx.allow_long_work()?;
+            tx.all::<String>(&format!("EXPLAIN {sql}"), &[])
+        });
+        let plan = plan.await.unwrap().join("\n");
+        assert!(plan.contains("Scan"), "{rule}:\n{plan}");
+        assert!(!plan.contains("Nested Loop") && !plan.contains("SubPlan"), "{rule}:\n{plan}");
+    }
+}
+
 async fn processes_that_start_together_share_one_ledger(engine: &Engine) {
     let (folder, start) = (TempDir::new().unwrap(), Barrier::new(6));
     let settings = engine.fresh_settings().await;

@@ -33,7 +33,9 @@ const EVERY_TRANSACTION: &str = "
     SET LOCAL idle_in_transaction_session_timeout = '10s';";
 const STATEMENT_LIMIT: Duration = Duration::from_secs(130);
 
+/// With stale statistics, a nested loop over two whole tables looks cheap and takes hours.
 const LONG_TRANSACTION: &str = "
+    SET LOCAL enable_nestloop = off;
     SET LOCAL enable_seqscan = on;
     SET LOCAL enable_bitmapscan = on;
     SET LOCAL statement_timeout = '6h';
