@@ -1,5 +1,6 @@
 //! How long one answer takes at a moderate, fixed rate, beside what the disk and HTTP alone take.
 
+use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
@@ -17,19 +18,27 @@ const PER_SECOND: f64 = 5000.0;
 const CONNECTIONS: usize = 128;
 const TWIN_IDS: u64 = 1000;
 
-const CASES: [(&str, Option<Contender>); 5] = [
-    ("axum doing nothing", Some(Floor)),
-    ("A twin", Some(Storm)),
-    ("A new message, embedded", Some(Gateway(Embedded))),
-    ("A new message, on Redis", Some(Gateway(Redis))),
-    ("Two syncs of this disk, in place", None),
+enum Case {
+    Answers(Contender),
+    TwoSyncs,
+    BareCommits,
+}
+
+const CASES: [(&str, Case); 6] = [
+    ("axum doing nothing", Case::Answers(Floor)),
+    ("A twin", Case::Answers(Storm)),
+    ("A new message, embedded", Case::Answers(Gateway(Embedded))),
+    ("A new message, on Redis", Case::Answers(Gateway(Redis))),
+    ("The disk alone, syncing one page for all that is due", Case::BareCommits),
+    ("Two syncs of this disk, back to back", Case::TwoSyncs),
 ];
 
 pub async fn run(rounds: usize, seconds: u64) -> Result<()> {
     let duration = Duration::from_secs(seconds);
-    let samples = interleave(rounds, &CASES, async |(_, contender)| match contender {
-        Some(contender) => answers(*contender, duration).await,
-        None => two_syncs(duration / 2),
+    let samples = interleave(rounds, &CASES, async |(_, case)| match case {
+        Case::Answers(contender) => answers(*contender, duration).await,
+        Case::BareCommits => bare_commits(duration),
+        Case::TwoSyncs => two_syncs(duration / 2),
     });
     let mut table = Table::new(["5,000 requests/s, open loop", "p50", "p99", "p99's range"]);
     for ((name, _), samples) in CASES.iter().zip(samples.await?) {
@@ -60,12 +69,34 @@ fn two_syncs(duration: Duration) -> Result<[Duration; 2]> {
     let (start, mut times) = (Instant::now(), Vec::new());
     while start.elapsed() < duration {
         let pair = Instant::now();
-        for page in 0..2 {
-            file.write_all_at(&[times.len() as u8; 4096], page * 4096)?;
-            file.sync_data()?;
-        }
+        (0..2).try_for_each(|page| sync_page(&file, page))?;
         times.push(pair.elapsed());
     }
+    Ok(quantiles(times))
+}
+
+/// A stall of the disk is one slow sample to [`two_syncs`], but delays all that falls due in it.
+fn bare_commits(duration: Duration) -> Result<[Duration; 2]> {
+    let file = tempfile::tempfile()?;
+    let due = |number: usize| Duration::from_secs_f64(number as f64 / PER_SECOND);
+    let (start, mut times) = (Instant::now(), Vec::new());
+    while due(times.len()) < duration {
+        std::thread::sleep(due(times.len()).saturating_sub(start.elapsed()));
+        let began = start.elapsed();
+        sync_page(&file, 0)?;
+        let ended = start.elapsed();
+        let gathered = (times.len()..).map(due).take_while(|due| *due <= began);
+        times.extend(gathered.map(|due| ended - due));
+    }
+    Ok(quantiles(times))
+}
+
+fn sync_page(file: &File, page: u64) -> std::io::Result<()> {
+    file.write_all_at(&[rand::random(); 4096], page * 4096)?;
+    file.sync_data()
+}
+
+fn quantiles(mut times: Vec<Duration>) -> [Duration; 2] {
     times.sort_unstable();
-    Ok([times[times.len() / 2], times[times.len() * 99 / 100]])
+    [times[times.len() / 2], times[times.len() * 99 / 100]]
 }

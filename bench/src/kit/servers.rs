@@ -32,8 +32,14 @@ pub struct Server {
 }
 
 enum Store {
-    Redis(Redis),
+    Redis(Box<Redis>),
     Nats(Box<Nats>),
+}
+
+impl From<Redis> for Store {
+    fn from(redis: Redis) -> Self {
+        Self::Redis(redis.into())
+    }
 }
 
 enum Program {
@@ -74,7 +80,7 @@ impl Server {
         for (index, number) in recipients().enumerate() {
             gateway.add_tenant(&format!("tenant-{index}"), &number).await;
         }
-        let store = redis.map(Store::Redis);
+        let store = redis.map(Store::from);
         Ok(Self { address: gateway.webhooks, program: Program::Iosor(gateway.into()), store })
     }
 
@@ -84,12 +90,12 @@ impl Server {
     }
 
     pub async fn recipe() -> Result<Self> {
-        Self::rust_peer(Some(Store::Redis(start_redis().await)), &[]).await
+        Self::rust_peer(Some(start_redis().await.into()), &[]).await
     }
 
     /// With a worker that takes a transaction for each message.
     pub async fn recipe_with_worker() -> Result<Self> {
-        Self::rust_peer(Some(Store::Redis(start_redis().await)), &["--ledger", PEER_LEDGER]).await
+        Self::rust_peer(Some(start_redis().await.into()), &["--ledger", PEER_LEDGER]).await
     }
 
     /// One deduplicating publish for each request, or nothing without `NATS_SERVER`.
@@ -103,7 +109,7 @@ impl Server {
         let redis = start_redis().await;
         let widest = ["stream-idmp-maxsize", "10000", "stream-idmp-duration", "86400"];
         match redis.try_query::<()>(&[&["CONFIG", "SET"], &widest[..]].concat()).await {
-            Ok(()) => Self::rust_peer(Some(Store::Redis(redis)), &["--idempotent"]).await.map(Some),
+            Ok(()) => Self::rust_peer(Some(redis.into()), &["--idempotent"]).await.map(Some),
             Err(_) => Ok(None),
         }
     }
@@ -140,7 +146,7 @@ impl Server {
         fs::write(folder.path().join("peer.lua"), include_str!("peer.lua"))?;
         let mut command = Command::new("/usr/sbin/nginx");
         command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder.path());
-        Self::peer(command, folder, address, Some(Store::Redis(redis))).await
+        Self::peer(command, folder, address, Some(redis.into())).await
     }
 
     async fn peer(
