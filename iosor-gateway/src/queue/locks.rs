@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
 use foldhash::fast::RandomState;
-use hashbrown::hash_table::Entry;
 use hashbrown::{HashMap, HashTable};
 use parking_lot::Mutex;
 
@@ -16,6 +15,8 @@ use crate::message::{FINGERPRINT_WINDOW, Key, Lock, Time};
 /// Enough that growing or sweeping one shard holds nobody up for long.
 const SHARDS: usize = 256;
 const SHARDS_PER_SWEEP: usize = 16;
+/// How many ids a [`Loader`] puts into one shard at a time.
+const LOADED_RUN: usize = 1024;
 
 /// With the bits that chose its shard, about 104 bits of a key: among a billion ids, two collide
 /// with a chance below one in ten trillion.
@@ -73,18 +74,19 @@ impl LockTable {
     }
 
     /// Makes room for this many ids at once, which saves moving them each time a shard doubles.
-    pub fn reserve(&self, ids: usize) {
+    pub fn loader(&self, ids: usize) -> Loader<'_> {
         for prefixes in self.shard_of.chunk_by(|one, next| one == next) {
             let share = ids * prefixes.len() / self.shard_of.len();
             let mut shard = self.shards[usize::from(prefixes[0])].lock();
             shard.reserve(share, |held| self.hasher.hash_one(held.tag));
         }
+        Loader { table: self, waiting: (0..SHARDS).map(|_| Vec::new()).collect() }
     }
 
-    fn locate(&self, key: Key) -> (&Mutex<HashTable<Held>>, [u8; 12]) {
+    fn locate(&self, key: Key) -> (usize, [u8; 12]) {
         let [first, second, _, _, tag @ ..] = key.0;
         let prefix = usize::from(u16::from_be_bytes([first, second]) >> 4);
-        (&self.shards[usize::from(self.shard_of[prefix])], tag)
+        (usize::from(self.shard_of[prefix]), tag)
     }
 
     /// The key of the message that holds this lock at `now`.
@@ -96,7 +98,8 @@ impl LockTable {
             Lock::Id(key) => {
                 let (shard, tag) = self.locate(key);
                 let hash = self.hasher.hash_one(tag);
-                let accepted_secs = shard.lock().find(hash, |held| held.tag == tag)?.accepted_secs;
+                let shard = self.shards[shard].lock();
+                let accepted_secs = shard.find(hash, |held| held.tag == tag)?.accepted_secs;
                 (accepted_secs > self.horizon_secs.load(Relaxed)).then_some(key)
             }
             Lock::Fingerprint(content) => {
@@ -109,12 +112,22 @@ impl LockTable {
 
     /// Records locks that are durable, each with the time at which its message was accepted.
     pub fn hold(&self, locks: impl IntoIterator<Item = (Lock, Time)>) {
+        self.record(locks, |shard, held| self.insert(shard, [held]));
+    }
+
+    /// Counts the locks and keeps their fingerprints. `place` gets each id, with its shard.
+    fn record(
+        &self,
+        locks: impl IntoIterator<Item = (Lock, Time)>,
+        mut place: impl FnMut(usize, Held),
+    ) {
         self.has_been_used.store(true, Release);
         let (mut added, mut latest_secs) = (0, 0);
         for (lock, accepted_at) in locks {
             match lock {
                 Lock::Id(key) => {
-                    self.hold_id(key, whole_secs(accepted_at));
+                    let (shard, tag) = self.locate(key);
+                    place(shard, Held { tag, accepted_secs: whole_secs(accepted_at) });
                     latest_secs = latest_secs.max(whole_secs(accepted_at));
                     added += 1;
                 }
@@ -135,12 +148,11 @@ impl LockTable {
         }
     }
 
-    fn hold_id(&self, key: Key, accepted_secs: u32) {
-        let (shard, tag) = self.locate(key);
-        let rehash = |held: &Held| self.hasher.hash_one(held.tag);
-        match shard.lock().entry(self.hasher.hash_one(tag), |held| held.tag == tag, rehash) {
-            Entry::Occupied(mut held) => held.get_mut().accepted_secs = accepted_secs,
-            Entry::Vacant(vacant) => drop(vacant.insert(Held { tag, accepted_secs })),
+    fn insert(&self, shard: usize, ids: impl IntoIterator<Item = Held>) {
+        let mut shard = self.shards[shard].lock();
+        let hash = |held: &Held| self.hasher.hash_one(held.tag);
+        for new in ids {
+            shard.entry(hash(&new), |held| held.tag == new.tag, hash).insert(new);
         }
     }
 
@@ -196,6 +208,32 @@ impl LockTable {
     /// The window in force.
     pub fn window(&self, now: Time) -> Duration {
         now.since(Time::from_secs(self.horizon_secs.load(Relaxed).into())).min(self.window)
+    }
+}
+
+/// Fills a table from storage. Ids that go one by one to random shards each miss the CPU's cache
+/// of page addresses, which takes several times as long as going in runs.
+pub struct Loader<'a> {
+    table: &'a LockTable,
+    waiting: Vec<Vec<Held>>,
+}
+
+impl Loader<'_> {
+    /// As [`LockTable::hold`], but sure to show only after [`Self::finish`].
+    pub fn hold(&mut self, locks: impl IntoIterator<Item = (Lock, Time)>) {
+        self.table.record(locks, |shard, held| {
+            let waiting = &mut self.waiting[shard];
+            waiting.push(held);
+            if waiting.len() == LOADED_RUN {
+                self.table.insert(shard, waiting.drain(..));
+            }
+        });
+    }
+
+    pub fn finish(self) {
+        for (shard, waiting) in self.waiting.into_iter().enumerate() {
+            self.table.insert(shard, waiting);
+        }
     }
 }
 
@@ -255,6 +293,20 @@ mod tests {
         let lock = ids(1, 1)[0];
         table.hold([(lock, START)]);
         assert!(table.holder(lock, START).is_some());
+    }
+
+    #[test]
+    fn a_loader_holds_every_id_from_its_latest_acceptance() {
+        let table = LockTable::new(HOUR, u64::MAX);
+        // Some shards get a whole run and a part of one, and others only a part.
+        let (locks, later) = (ids(1, SHARDS * LOADED_RUN), START + HOUR * 2);
+        let mut loader = table.loader(locks.len());
+        loader.hold(locks[..1000].iter().map(|lock| (*lock, START)));
+        loader.hold(locks.iter().map(|lock| (*lock, later)));
+        loader.finish();
+        table.expire(later);
+        assert!(locks.iter().all(|lock| table.holder(*lock, later).is_some()));
+        assert_eq!(table.count(), locks.len() as u64);
     }
 
     #[test]

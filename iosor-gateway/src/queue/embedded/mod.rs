@@ -58,8 +58,9 @@ impl Embedded {
         let path = installation.data_dir.join(file);
         let writer = Store::create(&path, settings.durability, installation)?;
         let locks = LockTable::new(installation.window, settings.max_locks);
-        locks.reserve(writer.id_count()?);
-        writer.each_lock_row(|accepted_at, row| locks.hold(packing::locks(accepted_at, row)))?;
+        let mut loader = locks.loader(writer.id_count()?);
+        writer.each_lock_row(|accepted_at, row| loader.hold(packing::locks(accepted_at, row)))?;
+        loader.finish();
         locks.expire(Time::now());
         let mut lanes = Lanes::default();
         writer.each_directory(|row, directory| {
