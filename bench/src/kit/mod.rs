@@ -6,6 +6,7 @@ mod nats;
 pub mod process;
 pub mod rounds;
 pub mod servers;
+pub mod steal;
 pub mod table;
 pub mod tls;
 pub mod wrk;
