@@ -1,6 +1,6 @@
 //! A lean HTTP/1.1 client on a thread of its own, in an open or a closed loop.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -105,7 +105,7 @@ impl Load {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let mut sockets = Vec::new();
         for _ in 0..self.connections {
-            sockets.push(runtime.block_on(connect(self.address))?);
+            sockets.push(runtime.block_on(connect_ahead(self.address))?);
         }
         let run = Arc::new(Run::new(self, write)?);
         std::thread::scope(|scope| {
@@ -187,8 +187,8 @@ impl<W: Fn(u64, &mut Vec<u8>)> Run<W> {
         }
     }
 
-    async fn keep_sending(self: Arc<Self>, socket: TcpStream) {
-        let (mut socket, mut buffer) = (Some(socket), Vec::with_capacity(1024));
+    async fn keep_sending(self: Arc<Self>, mut socket: Option<TcpStream>) {
+        let mut buffer = Vec::with_capacity(1024);
         while let Some((number, due_at)) = self.next_request().await {
             buffer.clear();
             (self.write)(number, &mut buffer);
@@ -209,7 +209,15 @@ impl<W: Fn(u64, &mut Vec<u8>)> Run<W> {
     }
 }
 
-async fn connect(address: SocketAddr) -> Result<TcpStream> {
+/// Under a flood, every SYN of a connection may be lost. Its first request then tries again.
+async fn connect_ahead(address: SocketAddr) -> io::Result<Option<TcpStream>> {
+    match connect(address).await {
+        Err(error) if error.kind() == io::ErrorKind::TimedOut => Ok(None),
+        connected => connected.map(Some),
+    }
+}
+
+async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
     let socket = tokio::time::timeout(LAST_ANSWER, TcpStream::connect(address)).await??;
     socket.set_nodelay(true)?;
     Ok(socket)
@@ -279,6 +287,16 @@ mod tests {
         let load = Load::closed(echo_status().await, 4, Duration::from_secs(60));
         let tally = Load { max_requests: 31, ..load }.send(by_turns).await.unwrap();
         assert_eq!((tally.sent, tally.accepted, tally.shed, tally.rejected), (31, 11, 10, 10));
+    }
+
+    #[tokio::test]
+    async fn a_lost_syn_does_not_end_the_run() {
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let listener = socket.listen(0).unwrap();
+        let address = listener.local_addr().unwrap();
+        let _fills_the_backlog = std::net::TcpStream::connect(address).unwrap();
+        assert!(connect_ahead(address).await.unwrap().is_none());
     }
 
     #[tokio::test]
